@@ -4,7 +4,7 @@ import hashlib
 import os
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -15,6 +15,9 @@ from pulmoseg.image.atomic import whole_file
 from pulmoseg.image.volume import Volume
 from pulmoseg.report.export import FIGURE_LOCK, Dicom, Findings, write_labels
 from pulmoseg.report.files import write_csv, write_json
+
+if TYPE_CHECKING:
+    from pulmoseg.airway.measure.analysis import TreeAnalysis
 
 REPORT_FILES = ("airways.json", "branches.csv", "airways.png", "airways.html")
 _DEFAULTS = AirwaySettings()
@@ -45,6 +48,7 @@ def export_airways(
     folder: str | os.PathLike[str],
     *,
     settings: AirwaySettings = _DEFAULTS,
+    analysis: "TreeAnalysis | None" = None,
     name: str = "",
     labels: str | None = "airways.seg.nrrd",
     page: bool = True,
@@ -52,13 +56,14 @@ def export_airways(
 ) -> Findings:
     """Measures the tree, and writes the labels, the tables and a page headed `name`, all or none.
 
-    `settings` are those that made `result`. With `dicom`, the scan's DICOM folder or one of its files, it also writes
-    `airways.dcm`, a DICOM SEG.
+    `settings` are those that made `result`. An `analysis` of these labels, with any corrected names, is reported in
+    place of a new one. With `dicom`, the scan's DICOM folder or one of its files, it also writes `airways.dcm`, a
+    DICOM SEG.
     """
     from pulmoseg.airway.measure.analysis import analyse_tree
     from pulmoseg.report.tree_tables import branch_rows, summary
 
-    analysis = analyse_tree(result.labels, ct, filled=result.filled)
+    analysis = analysis or analyse_tree(result.labels, ct, filled=result.filled)
     totals, branches, used = summary(analysis), branch_rows(analysis), settings_used(settings)
     doubts = [*result.notes, *analysis.notes]
     if (step_mm := ct.geometry.spacing_mm.max()) > _THICK_MM:
