@@ -6,7 +6,9 @@ import pytest
 import SimpleITK as sitk
 from image.samples import PYDICOM_FILES, assert_same, compress, ct, enhanced, save, slices, tilted
 from pydicom import dcmread, uid
+from pydicom.encaps import encapsulate
 
+from pulmoseg.errors import PulmoSegError
 from pulmoseg.image.itk import from_sitk, to_sitk
 from pulmoseg.image.read import read_volume
 
@@ -62,6 +64,31 @@ def test_old_files_without_a_preamble(tmp_path):
         del dataset.file_meta
         dataset.save_as(tmp_path / str(index), implicit_vr=True)
     assert_same(read_volume(tmp_path), ct())
+
+
+@pytest.mark.filterwarnings("ignore:Expected .* VR")
+@pytest.mark.parametrize("named", [uid.ImplicitVRLittleEndian, uid.ExplicitVRLittleEndian])
+def test_files_that_name_one_encoding_and_use_the_other(tmp_path, named):
+    for index, dataset in enumerate(slices(ct())):
+        dataset.preamble, dataset.file_meta.TransferSyntaxUID = bytes(128), named
+        other = {"implicit_vr": not named.is_implicit_VR, "little_endian": True}
+        dataset.save_as(tmp_path / str(index), force_encoding=True, **other)
+    assert_same(read_volume(tmp_path), ct())
+
+
+def test_a_long_series_of_mixed_codecs(tmp_path):
+    volume = ct((24, 18, 20))
+    datasets = slices(volume)
+    compress(datasets[3:20], "RLE", tmp_path)
+    compress(datasets[22:], "JPEG", tmp_path)
+    assert_same(read_volume(save(datasets, tmp_path)), volume)
+
+
+def test_the_frame_that_its_codec_refuses_is_named(tmp_path):
+    datasets = compress(slices(ct()), "JPEG2000", tmp_path)
+    datasets[4].PixelData = encapsulate([bytes(98) + b"\xff\xd9"])
+    with pytest.raises(PulmoSegError, match=r"004\.dcm is cut short or damaged"):
+        read_volume(save(datasets, tmp_path))
 
 
 def test_an_unknown_codec_is_named(tmp_path, refusal):
@@ -147,7 +174,7 @@ def test_repeated_slices_count_once(tmp_path):
     assert_same(read_volume(tmp_path), ct())
 
 
-@pytest.mark.filterwarnings("ignore:Invalid value for VR")
+@pytest.mark.filterwarnings("ignore:Invalid value for VR", "ignore:End of file")
 @pytest.mark.parametrize("codec", [None, "JPEG"])
 @pytest.mark.parametrize("name", ["000.dcm", "003.dcm", "006.dcm"])
 def test_a_slice_cut_anywhere_is_named(tmp_path, refusal, codec, name):
@@ -157,6 +184,7 @@ def test_a_slice_cut_anywhere_is_named(tmp_path, refusal, codec, name):
         assert f"{name} is cut short" in refusal(tmp_path)
 
 
+@pytest.mark.filterwarnings("ignore:End of file")
 @pytest.mark.parametrize("codec", [None, "JPEG"])
 def test_a_truncated_multi_frame_file(tmp_path, refusal, codec):
     save([enhanced(compress(slices(ct()), codec, tmp_path) if codec else slices(ct()))], tmp_path)

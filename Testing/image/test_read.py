@@ -9,8 +9,10 @@ import pytest
 import SimpleITK as sitk
 from image.samples import assert_same, ct
 
+from pulmoseg.errors import PulmoSegError
 from pulmoseg.image.itk import to_sitk
-from pulmoseg.image.read import read_volume
+from pulmoseg.image.read import read_volume, read_while
+from pulmoseg.image.write import write_volume
 
 FILES = [("nii", False), ("nii.gz", True), ("hdr", False)]
 FILES += [(ending, packed) for ending in ("nrrd", "nhdr", "mha", "mhd") for packed in (False, True)]
@@ -152,3 +154,23 @@ def test_a_file_without_a_voxel_size_says_so(tmp_path, caplog):
     (tmp_path / "a.nrrd").write_text("NRRD0004\ntype: short\ndimension: 3\nsizes: 2 2 2\nencoding: text\n\n" + "7 " * 8)
     assert read_volume(tmp_path / "a.nrrd").voxels.sum() == 56
     assert "does not give its voxel size" in caplog.text
+
+
+def test_other_work_is_done_while_reading_but_not_for_a_missing_file(tmp_path):
+    write_volume(ct(), tmp_path / "ct.nii.gz")
+    done = []
+    assert_same(read_while(lambda: done.append("file"), tmp_path / "ct.nii.gz"), ct())
+    assert_same(read_while(lambda: done.append("volume"), ct()), ct())
+    with pytest.raises(PulmoSegError, match="does not exist"):
+        read_while(lambda: done.append("missing"), tmp_path / "none.nii")
+    assert done == ["file", "volume"]
+
+
+@pytest.mark.parametrize("block_bytes", [1, 7, 2**22])
+def test_gzip_in_several_members_and_padded(tmp_path, monkeypatch, block_bytes):
+    monkeypatch.setattr("pulmoseg.image.unpack.BLOCK_BYTES", block_bytes)
+    write_volume(ct(), tmp_path / "ct.nii")
+    plain = (tmp_path / "ct.nii").read_bytes()
+    members = [gzip.compress(part) for part in (plain[:100], plain[100:3000], plain[3000:], b"")]
+    (tmp_path / "ct.nii.gz").write_bytes(b"".join(members) + bytes(9))
+    assert_same(read_volume(tmp_path / "ct.nii.gz"), ct())

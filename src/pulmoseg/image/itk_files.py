@@ -1,6 +1,5 @@
 """Reading NRRD and MetaImage files through ITK, which needs watching when a file is damaged."""
 
-import gzip
 import logging
 import os
 import struct
@@ -17,12 +16,13 @@ from pulmoseg.errors import PulmoSegError
 from pulmoseg.image.checks import check_size, damaged, flat, not_grey
 from pulmoseg.image.formats import Format, text_header, voxel_file
 from pulmoseg.image.itk import from_sitk, is_segmentation
+from pulmoseg.image.unpack import unpacked
 from pulmoseg.image.volume import Volume
 
 log = logging.getLogger(__name__)
 
 _IO = {Format.NRRD: "NrrdImageIO", Format.METAIMAGE: "MetaImageIO"}
-_FAULTS = (RuntimeError, EOFError, gzip.BadGzipFile, zlib.error)
+_FAULTS = (RuntimeError, EOFError, zlib.error)
 
 
 def read_with_itk(path: Path, kind: Format) -> Volume:
@@ -62,8 +62,9 @@ def _check_against(path: Path, image: sitk.Image) -> None:
     voxels = sitk.GetArrayViewFromImage(image)
     with voxel_file(path).open("rb") as file:
         file.seek(max(file.seek(0, os.SEEK_END) - 8, 0))
-        if file.read() != struct.pack("<II", zlib.crc32(voxels.data), voxels.nbytes % 2**32):
-            _check_whole(path, voxels.nbytes)
+        checksum, length = struct.unpack("<II", file.read().rjust(8))
+    if length != voxels.nbytes % 2**32 or checksum != zlib.crc32(voxels.data):
+        _check_whole(path, voxels.nbytes)
 
 
 def _check_whole(path: Path, voxel_bytes: int) -> None:
@@ -72,14 +73,8 @@ def _check_whole(path: Path, voxel_bytes: int) -> None:
     data = voxel_file(path)
     with data.open("rb") as file:
         start = file.seek(header_bytes if data == path else 0)
-        if fields.get("encoding") in ("gz", "gzip"):
-            with gzip.open(file) as unpacked:
-                count = unpacked.seek(0, os.SEEK_END)
-        elif fields.get("compresseddata", "").lower() == "true":
-            unpacker, count = zlib.decompressobj(wbits=47), 0  # Either zlib's or gzip's wrapper.
-            while not unpacker.eof and (block := file.read(2**14)):
-                count += len(unpacker.decompress(block))
-            count *= unpacker.eof
+        if fields.get("encoding") in ("gz", "gzip") or fields.get("compresseddata", "").lower() == "true":
+            count = sum(map(len, unpacked(file)))
         elif fields.get("encoding", "raw") == "raw" and fields.get("binarydata", "").lower() != "false":
             count = file.seek(0, os.SEEK_END) - start
         else:

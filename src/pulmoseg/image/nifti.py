@@ -7,16 +7,16 @@ axes that are not at right angles.
 import gzip
 import logging
 import zlib
-from io import BufferedIOBase
 from pathlib import Path
 
 import numpy as np
 
 from pulmoseg.errors import PulmoSegError
 from pulmoseg.image.checks import check_size, damaged, not_grey
-from pulmoseg.image.encode import BLOCK_BYTES, GZIP, blocks, packed, storable, write_parts
+from pulmoseg.image.encode import GZIP, blocks, packed, storable, write_parts
 from pulmoseg.image.formats import voxel_file
 from pulmoseg.image.rescale import rescaled
+from pulmoseg.image.unpack import unpacked
 from pulmoseg.image.volume import Geometry, Volume
 
 log = logging.getLogger(__name__)
@@ -51,19 +51,16 @@ _SCANNER, _MILLIMETRES = 1, 2
 
 def read_nifti(path: Path) -> Volume:
     try:
-        with _opened(path) as file:
+        with (gzip.open if _is_packed(path) else open)(path, "rb") as file:
             header = _header(file.read(max(_HEADERS)), path)
         size = header["dim"][1 : header["dim"][0] + 1].tolist()
         if header["datatype"] not in _TYPES or max(size[4:], default=1) > 1:
             raise not_grey(path)
         check_size(size, path)
         voxels = np.empty(size[2::-1], _TYPES[header["datatype"]])
-        with _opened(voxel_file(path)) as file:
-            file.seek(max(int(header["vox_offset"]), 0 if header["magic"] == b"ni1" else header.itemsize + 4))
-            for block in blocks(voxels):
-                if file.readinto(block) < len(block):
-                    raise damaged(path)
-            file.read(BLOCK_BYTES)  # Reaching the end makes gzip compare its checksum.
+        start = max(int(header["vox_offset"]), 0 if header["magic"] == b"ni1" else header.itemsize + 4)
+        if _read_into(voxels.reshape(-1).view(np.uint8), voxel_file(path), start) < voxels.nbytes:
+            raise damaged(path)
     except (EOFError, ValueError, OverflowError, gzip.BadGzipFile, zlib.error) as error:
         raise damaged(path) from error
     if not header.dtype.isnative:
@@ -97,10 +94,23 @@ def write_nifti(volume: Volume, path: Path) -> None:
     write_parts(path, packed(voxels, GZIP, start) if path.suffix.lower() == ".gz" else [start, *blocks(voxels)])
 
 
-def _opened(path: Path) -> BufferedIOBase:
+def _is_packed(path: Path) -> bool:
     with path.open("rb") as file:
-        is_packed = file.read(3) == b"\x1f\x8b\x08"
-    return gzip.open(path) if is_packed else path.open("rb")
+        return file.read(3) == b"\x1f\x8b\x08"
+
+
+def _read_into(content: np.ndarray, path: Path, start: int) -> int:
+    """Fills bytes from `start` in the unpacked file, and returns how many there were."""
+    with path.open("rb") as file:
+        if not _is_packed(path):
+            file.seek(start)
+            return file.readinto(content.data)
+        count = 0
+        for block in unpacked(file):  # To the end, where the checksum is.
+            part = np.frombuffer(block, np.uint8)[start:][: len(content) - count]
+            content[count : count + len(part)] = part
+            start, count = max(start - len(block), 0), count + len(part)
+        return count
 
 
 def _header(start: bytes, path: Path) -> np.void:

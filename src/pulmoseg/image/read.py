@@ -1,7 +1,10 @@
 """The one way in for images. SimpleITK and pydicom are imported only for the formats that need them."""
 
 import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from threading import Event
 from typing import TYPE_CHECKING, Union
 
 from pulmoseg.errors import PulmoSegError
@@ -22,7 +25,7 @@ def read_volume(source: Source, *, modality: str | None = None, progress: Progre
 
     `source` is a NIfTI, NRRD or MetaImage file, a DICOM folder or one file of a series, a SimpleITK image or a
     `Volume`. `modality`, such as "CT" or "PT", picks among a folder's series and refuses a scan of another kind.
-    `progress` is called for DICOM only, from when the headers are read and decoding leaves the GIL free.
+    `progress` is called for files, from when the rest of the reading leaves the GIL free.
     """
     name = source if isinstance(source, str | os.PathLike) else "The image"
     try:
@@ -40,6 +43,21 @@ def read_volume(source: Source, *, modality: str | None = None, progress: Progre
     if modality and min(volume.voxels.shape) == 1:
         raise flat(name)
     return volume
+
+
+def read_while(meanwhile: Callable[[], object], source: Source, *, modality: str | None = None) -> Volume:
+    """`read_volume`, with a slow import done while the voxels are unpacked.
+
+    The import waits for the headers: both need the GIL, and unpacking cannot start without them.
+    """
+    unpacking = Event()
+    with ThreadPoolExecutor(1) as pool:
+        reading = pool.submit(read_volume, source, modality=modality, progress=lambda *_: unpacking.set())
+        reading.add_done_callback(lambda _: unpacking.set())
+        unpacking.wait()
+        if not (reading.done() and reading.exception()):
+            meanwhile()
+        return reading.result()
 
 
 def _loaded(source: Source, modality: str | None, progress: Progress) -> Volume:
@@ -61,6 +79,7 @@ def _loaded(source: Source, modality: str | None, progress: Progress) -> Volume:
 
             return read_dicom(path, modality, progress)
         case Format.NIFTI:
+            progress(0, "Reading the scan")
             volume = read_nifti(path)
             if min(volume.voxels.shape) == 1:
                 raise flat(path)
@@ -68,6 +87,7 @@ def _loaded(source: Source, modality: str | None, progress: Progress) -> Volume:
         case Format.NRRD | Format.METAIMAGE as kind:
             from pulmoseg.image.itk_files import read_with_itk
 
+            progress(0, "Reading the scan")
             return read_with_itk(path, kind)
     if not path.stat().st_size:
         raise PulmoSegError(f"{path} is empty. Copy or export it again.")

@@ -5,12 +5,14 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from pydicom import Dataset, dcmread
-from pydicom.uid import UID, DeflatedExplicitVRLittleEndian
+from pydicom.filereader import read_dataset
+from pydicom.uid import UID, DeflatedExplicitVRLittleEndian, ExplicitVRLittleEndian, ImplicitVRLittleEndian
 
 from pulmoseg.errors import PulmoSegError
 from pulmoseg.image.checks import check_size, damaged
@@ -42,6 +44,32 @@ class Frame:
     def shape(self) -> tuple[int, int]:
         return self.header.Rows, self.header.Columns
 
+    @cached_property
+    def syntax(self) -> UID:
+        return self.header.file_meta.get("TransferSyntaxUID") or (
+            ImplicitVRLittleEndian if self.header.original_encoding[0] else ExplicitVRLittleEndian
+        )
+
+    @cached_property
+    def dtype(self) -> np.dtype:
+        with blaming(self.file):
+            kind = {0: "u", 1: "i", None: "f"}[self.header.get("PixelRepresentation")]
+            return np.dtype(f"{kind}{self.header.BitsAllocated // 8}")
+
+    def pixel_data(self) -> bytes:
+        """The whole file's, as it is stored."""
+        if self.syntax.is_deflated:
+            return dcmread(self.file).PixelData
+        with self.file.open("rb") as file:
+            file.seek(self.pixel_offset)
+            (element,) = read_dataset(file, self.syntax.is_implicit_VR, self.syntax.is_little_endian, 1).values()
+        return element.value
+
+    def stored_bits(self, pixels: np.ndarray) -> np.ndarray:
+        """The bits beyond BitsStored may hold an overlay, or lack the sign."""
+        spare = self.header.BitsAllocated - (self.header.get("BitsStored") or self.header.BitsAllocated)
+        return pixels << spare >> spare if spare else pixels
+
 
 def read_frames(path: Path) -> list[Frame]:
     """Empty for a file that is no part of a scan, such as a report or a screenshot.
@@ -62,7 +90,7 @@ def read_frames(path: Path) -> list[Frame]:
         return []
 
     groups = header.get("PerFrameFunctionalGroupsSequence")
-    count = int(header.get("NumberOfFrames") or 1)
+    count = frame_count(header)
     check_size((header.Columns, header.Rows, count), path)
     frames = []
     for index in range(count):
@@ -86,6 +114,10 @@ def read_frames(path: Path) -> list[Frame]:
         slope = 1 if slope is None else slope
         frames.append(Frame(path, header, offset, index, position, steps, float(slope), float(intercept or 0)))
     return frames
+
+
+def frame_count(header: Dataset) -> int:
+    return int(header.get("NumberOfFrames") or 1)
 
 
 @contextmanager
