@@ -1,6 +1,7 @@
 """A 3-D image and where it lies in the patient."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import permutations
 
 import numpy as np
@@ -38,7 +39,11 @@ class Geometry:
 
     def to_index(self, point_lps_mm: ArrayLike) -> np.ndarray:
         """Fractional indices, which may lie outside the grid."""
-        return (np.asarray(point_lps_mm) - self.affine[:3, 3]) @ np.linalg.inv(self.affine[:3, :3]).T
+        return (np.asarray(point_lps_mm) - self.affine[:3, 3]) @ self._steps_per_mm
+
+    @cached_property
+    def _steps_per_mm(self) -> np.ndarray:
+        return np.linalg.inv(self.affine[:3, :3]).T
 
     def matches(self, other: "Geometry") -> bool:
         """Whether both are one grid, to within the rounding of a file's header."""

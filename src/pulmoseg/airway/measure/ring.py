@@ -40,29 +40,35 @@ class Rays:
         return Rays(*(getattr(self, field.name)[rows] for field in fields(self)))
 
 
-def _step(rays: Rays, radius: np.ndarray, optics: Optics) -> tuple[np.ndarray, np.ndarray]:
-    """The share of each voxel that seems to lie within `radius`, and its derivative by the radius."""
-    share, slope = np.zeros_like(rays.hu), np.zeros_like(rays.hu)
-    for weight, halo in ((1 + optics.sharpening, 0.0), (-optics.sharpening, _HALO_MM2)):
-        variance = (optics.blur_mm**2 + halo) * (1 - rays.tilt) + optics.slice_blur_mm**2 * rays.tilt
-        sigma, bend = np.sqrt(variance[:, :1]), variance[:, 1:] / 2
+class _Blur:
+    """One Gaussian of the scanner's kernel, as these rays meet it."""
+
+    def __init__(self, rays: Rays, optics: Optics, weight: float, halo_mm2: float) -> None:
+        variance = (optics.blur_mm**2 + halo_mm2) * (1 - rays.tilt) + optics.slice_blur_mm**2 * rays.tilt
+        self.weight, self.sigma, self.bend = weight, np.sqrt(variance[:, :1]), variance[:, 1:] / 2
+        self.distance = np.sqrt(rays.distance_mm**2 + self.bend)
+
+    def disc(self, radius: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The share of each voxel that seems to lie within `radius`, and its derivative by the radius."""
         # A blurred disc, closely: a straight edge, moved inward by the curvature.
-        edge = np.sqrt(np.maximum(radius**2 - bend, 0.25 * radius**2))
-        x = (edge - np.sqrt(rays.distance_mm**2 + bend)) / sigma
+        edge = np.sqrt(np.maximum(radius**2 - self.bend, 0.25 * radius**2))
+        x = (edge - self.distance) / self.sigma
         squared = x * x
         curve = np.tanh(x * (0.7979 + 0.0357 * squared))  # erf, several times faster
-        share += weight * 0.5 * (1 + curve)
-        slope += (weight * 0.5 * radius / (edge * sigma)) * (1 - curve * curve) * (0.7979 + 0.1071 * squared)
-    return share, slope
+        slope = (self.weight * 0.5 * radius / (edge * self.sigma)) * (1 - curve * curve) * (0.7979 + 0.1071 * squared)
+        return self.weight * 0.5 * (1 + curve), slope
 
 
 def fit_rays(rays: Rays, optics: Optics, start: np.ndarray, rounds: int) -> tuple[np.ndarray, np.ndarray]:
     """Each ray's (inner radius, thickness, surrounding HU) by Gauss-Newton, and the weighted misfits in HU."""
     found = start.astype(np.float32)
     damping = np.diag([3e3, 3e3, 0.02]).astype(np.float32)
+    core, halo = _Blur(rays, optics, 1 + optics.sharpening, 0.0), _Blur(rays, optics, -optics.sharpening, _HALO_MM2)
     for done in range(rounds + 1):
         inner, thickness, around = found[:, :1], found[:, 1:2], found[:, 2:]
-        (lumen, lumen_slope), (outer, outer_slope) = _step(rays, inner, optics), _step(rays, inner + thickness, optics)
+        (lumen, lumen_slope), (outer, outer_slope) = (
+            map(np.add, core.disc(radius), halo.disc(radius)) for radius in (inner, inner + thickness)
+        )
         rise, fall = optics.wall_hu - optics.lumen_hu, optics.wall_hu - around
         model = around + fall * outer - rise * lumen
         # Scans are cut off at -1024, and the lung further out holds vessels.

@@ -1,5 +1,6 @@
 """Lumen and wall from the CT, at the clear cross-sections of a tree."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,7 +15,7 @@ from pulmoseg.image.volume import Volume
 _SAMPLES = 28
 _INWARD_MM, _OUTWARD_MM = 2.2, 5.0
 _LUNG_HU = -600
-_AT_ONCE = 1024  # Rays; this many stay in the processor's cache.
+_AT_ONCE = 2048  # Rays: few enough for the cache, and enough to leave the GIL free.
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,9 +97,8 @@ def _sampled(
     order = np.arange(_SAMPLES)
     first = np.maximum(radii - _INWARD_MM, 0)[..., None]
     along = (first + (radii[..., None] + _OUTWARD_MM - first) * order / (_SAMPLES - 1)).astype(np.float32)
-    stagger = (order % 3 - 1).astype(
-        np.float32
-    ) * 0.8  # A ray in one plane would meet the same few voxels again and again.
+    # A ray in one plane would meet the same few voxels again and again.
+    stagger = (order % 3 - 1).astype(np.float32) * 0.8
     to_mm = ct.geometry.affine[:3, :3]
     to_index = np.linalg.inv(to_mm).T
     origin, outward, onward = (
@@ -122,7 +122,10 @@ def _sampled(
 
 def _fitted(rays: Rays, optics: Optics, start: np.ndarray, rounds: int) -> tuple[np.ndarray, np.ndarray]:
     parts = [slice(at, at + _AT_ONCE) for at in range(0, len(start), _AT_ONCE)]
-    found, misfit = zip(*(fit_rays(rays[part], optics, start[part], rounds) for part in parts), strict=True)
+    with ThreadPoolExecutor(2) as pool:  # More would queue for the GIL.
+        found, misfit = zip(
+            *pool.map(lambda part: fit_rays(rays[part], optics, start[part], rounds), parts), strict=True
+        )
     return np.concatenate(found), np.sqrt((np.concatenate(misfit) ** 2).mean(axis=1))
 
 

@@ -5,7 +5,8 @@ from functools import cached_property
 from itertools import product
 
 import numpy as np
-from scipy import sparse
+from scipy.sparse import csr_matrix
+from scipy.sparse.csgraph import connected_components
 
 from pulmoseg.errors import PulmoSegError
 from pulmoseg.image.volume import Box, Geometry, Volume
@@ -68,16 +69,24 @@ class Lumen:
         np.copyto(found, own[:, None], where=found < 0)
         return found
 
-    @cached_property
-    def graph(self) -> sparse.csr_matrix:
+    def graph(self) -> csr_matrix:
         """Steps between neighbours, in millimetres."""
         lengths = np.linalg.norm(_STEPS @ self.geometry.affine[:3, :3].T, axis=1)
-        return rows_as_graph(self.neighbours, np.tile(lengths, len(self.flat)))
+        return _rows_as_graph(self.neighbours, np.tile(lengths, len(self.flat)))
+
+    def pieces_of(self, kind: np.ndarray) -> np.ndarray:
+        """Numbers the connected pieces whose voxels are all of one `kind`, which has a value for each voxel."""
+        starts = np.r_[True, (np.diff(self.flat) > 1) | (kind[1:] != kind[:-1])]
+        run = np.cumsum(starts, dtype=np.int32) - 1
+        # Where two runs along a row touch, the first voxel of one of them does.
+        around = self.neighbours[starts]
+        touched = np.where(kind.take(around) == kind[starts, None], run.take(around), run[starts, None])
+        return connected_components(_rows_as_graph(touched, np.ones(touched.size)), directed=False)[1][run]
 
     @cached_property
     def piece(self) -> np.ndarray:
         """Each voxel's connected piece."""
-        return sparse.csgraph.connected_components(self.graph, connection="strong")[1]
+        return self.pieces_of(np.zeros(len(self.flat), bool))
 
     @cached_property
     def main(self) -> np.ndarray:
@@ -93,8 +102,8 @@ class Lumen:
         return painted
 
     def contains(self, points_lps_mm: np.ndarray) -> np.ndarray:
-        index = np.clip(np.rint(self.geometry.to_index(points_lps_mm)).astype(int), 0, np.array(self.inside.shape) - 1)
-        return self.inside[tuple(np.moveaxis(index, -1, 0))]
+        index = np.rint(self.geometry.to_index(points_lps_mm)).astype(int)
+        return self.inside.take(np.ravel_multi_index(tuple(index.T), self.inside.shape, mode="clip")).T
 
     def voxels_near(self, point_lps_mm: np.ndarray, reach_mm: float) -> np.ndarray:
         """The centres of the mask's voxels in a cube around the point."""
@@ -106,20 +115,18 @@ class Lumen:
     def inlet(self) -> int:
         """The voxel at the middle of the trachea's upper end, which may lie lower than the apical bronchi."""
         voxels = np.flatnonzero(self.main)
-        wide = voxels[self._highest_wide(self.index[voxels])]
-        above = voxels[self.index[voxels, 0] >= self.index[wide, 0] - 1]
-        piece = sparse.csgraph.connected_components(self.graph[above][:, above], connection="strong")[1]
-        end = above[piece == piece[np.searchsorted(above, wide)]]
+        wide = voxels[self._highest_wide(self.points_lps_mm[voxels])]
+        piece = self.pieces_of(self.index[:, 0] >= self.index[wide, 0] - 1)
+        end = np.flatnonzero(piece == piece[wide])
         points = self.points_lps_mm[end]
         # The end may be cut at a slant, so its middle is sought above the centre of the last full cross-section.
         top = points[points[:, 2] >= min(self.points_lps_mm[wide, 2], points[:, 2].max() - 1)].mean(axis=0)
         aside = np.linalg.norm(points[:, :2] - top[:2], axis=1)
         return int(end[np.argmax(points[:, 2] - 1.5 * aside)])
 
-    def _highest_wide(self, index: np.ndarray) -> int:
-        """Which of these voxels is the highest that lies deep inside a wide tube."""
-        points = self.geometry.to_lps(index.astype(float))
-        chosen = np.arange(len(index))
+    def _highest_wide(self, points: np.ndarray) -> int:
+        """Which of these voxel centres is the highest that lies deep inside a wide tube."""
+        chosen = np.arange(len(points))
         for radius in _TRACHEA_RADIUS_MM * 0.75 ** np.arange(6):
             probes = _STEPS / np.linalg.norm(_STEPS, axis=1, keepdims=True) * radius
             deep = chosen[:: max(1, len(chosen) // 20000)]
@@ -133,6 +140,6 @@ class Lumen:
         return int(chosen[np.argmax(points[chosen, 2] - 0.5 * aside)])
 
 
-def rows_as_graph(neighbours: np.ndarray, weights: np.ndarray) -> sparse.csr_matrix:
+def _rows_as_graph(neighbours: np.ndarray, weights: np.ndarray) -> csr_matrix:
     count, width = neighbours.shape
-    return sparse.csr_matrix((weights, neighbours.ravel(), np.arange(count + 1) * width), shape=(count, count))
+    return csr_matrix((weights, neighbours.ravel(), np.arange(count + 1) * width), shape=(count, count))

@@ -4,8 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.sparse import coo_matrix
-from scipy.sparse.csgraph import connected_components, dijkstra
+from scipy.sparse.csgraph import dijkstra
 
 from pulmoseg.airway.tree.lumen import Lumen
 
@@ -33,19 +32,18 @@ def wavefront_skeleton(lumen: Lumen, inlet: int) -> Skeleton:
 
     A part hangs from the one through which the front first reached it, so touching branches make no loop.
     """
-    distance, previous = dijkstra(lumen.graph, indices=inlet, return_predecessors=True)
+    distance, previous = dijkstra(lumen.graph(), indices=inlet, return_predecessors=True)
     reached = np.isfinite(distance)
     # A shell thinner than a voxel's diagonal falls apart.
     step = max(1.2, 1.01 * float(np.linalg.norm(lumen.geometry.spacing_mm)))
-    shell = np.where(reached, distance / step, -1).astype(np.int32)
-    ahead = lumen.neighbours[:, 13:]
-    voxel, which = np.nonzero(shell[ahead] == shell[:, None])
-    links = coo_matrix((np.ones(len(voxel)), (voxel, ahead[voxel, which])), shape=lumen.graph.shape)
-    part = connected_components(links, directed=False)[1]
+    part = lumen.pieces_of(np.where(reached, distance / step, -1).astype(np.int32))
 
-    by_distance = np.argsort(distance, kind="stable")[: reached.sum()]
+    least = np.full(part.max() + 1, np.inf)
+    np.minimum.at(least, part, distance)
+    nearest = np.flatnonzero(reached & (distance == least[part]))
+    by_distance = nearest[np.argsort(distance[nearest], kind="stable")]
     first = by_distance[np.sort(np.unique(part[by_distance], return_index=True)[1])]
-    number = np.full(part.max() + 1, -1)
+    number = np.full(len(least), -1)
     number[part[first]] = np.arange(len(first))
     node = number[part[reached]]
     size = np.bincount(node)
