@@ -15,7 +15,7 @@ _FACES = ndimage.generate_binary_structure(3, 1)
 def bounds(mask: np.ndarray) -> Box:
     """The smallest box around a mask that is not empty."""
     plane = np.asarray(mask.any(0))
-    hits = (np.flatnonzero(line) for line in (mask.any((1, 2)), plane.any(1), plane.any(0)))
+    hits = [line.nonzero()[0] for line in (mask.any((1, 2)), plane.any(1), plane.any(0))]
     return tuple(slice(int(hit[0]), int(hit[-1]) + 1) for hit in hits)
 
 
@@ -93,11 +93,13 @@ class Patch:
         """The connected pieces; with `holding`, a mask on the same box, only those that meet it."""
         if not (self.mask if holding is None else self.mask & holding).any():
             return
-        tight = bounds(self.mask) if self.mask.size > 20_000 else whole(self.mask.shape)
-        labels, count = ndimage.label(self.mask[tight], _FACES)
-        origin, boxes = shifted(tight, self.box), ndimage.find_objects(labels, count)
-        wanted: Sequence[int] = range(1, count + 1)
-        if holding is not None and count > 1:
-            wanted = np.flatnonzero(np.bincount(labels[holding[tight] & self.mask[tight]])).tolist()
-        for label in wanted:
+        tight = bounds(self.mask)
+        origin, mask = shifted(tight, self.box), self.mask[tight]
+        labels, count = ndimage.label(mask, _FACES)
+        if count == 1:
+            yield Patch(origin, mask.copy())
+            return
+        boxes = ndimage.find_objects(labels, count)
+        wanted = range(1, count + 1) if holding is None else np.flatnonzero(np.bincount(labels[holding[tight] & mask]))
+        for label in map(int, wanted):
             yield Patch(shifted(boxes[label - 1], origin), labels[boxes[label - 1]] == label)

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 
 import numpy as np
-import SimpleITK as sitk
 
 from pulmoseg.pet.boxes import Patch, whole
 from pulmoseg.pet.field import Field
@@ -37,6 +36,8 @@ def compare(field: Field, settings: PetSettings) -> list[Outline]:
 
 
 def _otsu(values: np.ndarray) -> float:
+    import SimpleITK as sitk
+
     otsu = sitk.OtsuThresholdImageFilter()
     otsu.SetNumberOfHistogramBins(256)
     otsu.Execute(sitk.GetImageFromArray(values[None]))

@@ -11,8 +11,9 @@ from pulmoseg.pet.field import Field
 MARGIN = 6
 """How many voxels around a region are looked at."""
 _WALKS, _LONGEST = 500, 24
-_STEPS = np.vstack([np.eye(3, dtype=int), -np.eye(3, dtype=int)])
 _NEIGHBOURS = np.array(list(product((0, -1, 1), repeat=3)))
+_SPREAD = np.arange(_WALKS) * 0.6180339887 % 1
+"""An even sample from 0 to 1. The golden ratio never falls in step with the rows."""
 # Smoothing and the choice of the lower half both read a plateau a little low.
 _HEADROOM = 1.06
 
@@ -43,65 +44,72 @@ class Edge:
 
 def measure_edge(field: Field, patch: Patch, level: float) -> Edge:
     """Walk out and in from the outline of `patch`, which was drawn at `level`."""
-    shape = field.smooth.shape
-    starts, steps = _faces(patch, shape)
-    strides = np.array(field.walled.strides) // field.walled.itemsize
-    axis, walks = np.abs(steps).argmax(1), np.arange(len(starts))
-    room = np.where(steps.sum(1) > 0, np.array(shape)[axis] - 1 - starts[walks, axis], starts[walks, axis])
-    rays = ((starts + 1) @ strides)[:, None] + (steps @ strides)[:, None] * np.minimum(
-        np.arange(_LONGEST), room[:, None]
-    )
-    profiles = field.walled.ravel()[rays]
-    falls = profiles[:, :-1] - profiles[:, 1:]
-    level_off = falls <= 0.1 * np.maximum.accumulate(falls, axis=1)
-    level_off[:, -1] = True
-    outside = profiles[walks, level_off.argmax(1) + 1]
+    shape, smooth = field.inside.shape, field.walled.ravel()
+    starts, axis, sign = _faces(patch, shape)
+    strides, walks = np.array(field.walled.strides) // field.walled.itemsize, np.arange(len(axis))
+    origins, along = strides @ (starts + 1), starts[axis, walks]
+    room = np.where(sign > 0, np.array(shape)[axis] - 1 - along, along)
+    profiles = smooth.take(origins + sign * strides[axis] * np.minimum(np.arange(_LONGEST)[:, None], room))
+    outside = _levelled(profiles)
 
-    beyond = ~field.inside[tuple((starts + steps * (room > 0)[:, None]).T)]
-    cut = (outside > level) & (beyond | (room == 0))
+    starts[axis, walks] += sign * (room > 0)
+    cut = (outside > level) & (~field.inside[tuple(starts)] | (room == 0))
     if cut.all():
         return Edge(level, level, 1.0, True, True)
-    # The middle of the three axes, so that a region of a few slices does not cut everything in it.
-    share = np.sort(np.bincount(axis, cut, 3) / np.maximum(np.bincount(axis, minlength=3), 1))[1]
-    runs_on = cut & (profiles[:, MARGIN // 2 : MARGIN + 1].mean(1) > level) & field.thick[axis]
-    background = max(float(np.sort(outside[~cut])[np.count_nonzero(~cut) // 2]), field.baseline)
-    tops = np.sort(_climb(field, starts[~cut]))
+    free = np.sort(outside[~cut])
+    background = max(float(free[len(free) // 2]), field.baseline)
+    tops = np.sort(_climb(smooth, origins[~cut], _NEIGHBOURS @ strides))
     rise = float(tops[: len(tops) // 2 + 1].mean()) ** 0.5 - background**0.5
     crest = (background**0.5 + _HEADROOM * rise) ** 2
-    return Edge(background, crest, float(share), bool(cut.any()), bool(runs_on.mean() > 0.01))
+    if not cut.any():
+        return Edge(background, crest, 0.0, False, False)
+    # The middle of the three axes, so that a region of a few slices does not cut everything in it.
+    share = np.sort(np.bincount(axis, cut, 3) / np.maximum(np.bincount(axis, minlength=3), 1))[1]
+    runs_on = cut & (profiles[MARGIN // 2 : MARGIN + 1].mean(0) > level) & field.thick[axis]
+    return Edge(background, crest, float(share), True, bool(runs_on.mean() > 0.01))
 
 
-def _climb(field: Field, starts: np.ndarray) -> np.ndarray:
-    """The uptake at which the steepest path from each start begins to level off."""
-    strides = np.array(field.walled.strides) // field.walled.itemsize
-    smooth, offsets, here = field.walled.ravel(), _NEIGHBOURS @ strides, (starts + 1) @ strides
-    moving, steepest = np.arange(len(here)), np.zeros(len(here), np.float32)
-    for _ in range(_LONGEST):
-        before = here[moving]
-        here[moving] = after = before + offsets[smooth[before[:, None] + offsets].argmax(1)]
-        gain = smooth[after] - smooth[before]
-        steepest[moving] = np.maximum(steepest[moving], gain)
-        moving = moving[gain > 0.75 * steepest[moving]]
-        if not len(moving):
+def _levelled(profiles: np.ndarray) -> np.ndarray:
+    """The uptake at which each column's fall has slowed to a tenth of its steepest."""
+    falls = profiles[:-1] - profiles[1:]
+    steepest, falling, steps = falls[0].copy(), np.ones(falls.shape[1], bool), np.ones(falls.shape[1], int)
+    for fall in falls[:-1]:
+        falling &= fall > 0.1 * np.maximum(steepest, fall, out=steepest)
+        if not falling.any():
             break
-    return smooth[here]
+        steps += falling
+    return profiles[steps, np.arange(len(steps))]
 
 
-def _faces(patch: Patch, shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
-    """An even sample of the outline: voxels just inside it, and the step that leaves each."""
+def _climb(smooth: np.ndarray, here: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
+    """The uptake at which the steepest path from each flat index begins to level off, in no order."""
+    tops, before, steepest = [], smooth[here], np.zeros(len(here), np.float32)
+    for _ in range(_LONGEST):
+        here = here + neighbours[smooth.take(here[:, None] + neighbours).argmax(1)]
+        after = smooth[here]
+        gain = after - before
+        steepest = np.maximum(steepest, gain)
+        moving = gain > 0.75 * steepest
+        tops.append(after[~moving])
+        here, before, steepest = here[moving], after[moving], steepest[moving]
+        if not len(here):
+            break
+    return np.concatenate([*tops, before])
+
+
+def _faces(patch: Patch, shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """An even sample of the outline: voxels just inside it (3 x n), and the axis and sign of the step out of each."""
     padded = np.zeros([n + 2 for n in patch.mask.shape], bool)
     padded[1:-1, 1:-1, 1:-1] = patch.mask
-    flat, found, steps = padded.ravel(), [np.zeros(0, int)], [np.zeros(0, int)]
-    for axis in range(3):
-        if shape[axis] > 1:
-            stride = padded.strides[axis]
-            change = np.flatnonzero(flat[:-stride] != flat[stride:])
-            leaving = flat[change]
-            found.append(np.where(leaving, change, change + stride))
-            steps.append(np.where(leaving, axis, axis + 3))
-    where, direction = np.concatenate(found), np.concatenate(steps)
-    if len(where) > _WALKS:  # The golden ratio never falls in step with the rows.
-        picks = (np.arange(_WALKS) * 0.6180339887 % 1 * len(where)).astype(int)
-        where, direction = where[picks], direction[picks]
-    starts = np.column_stack(np.unravel_index(where, padded.shape)) + patch.corner - 1
-    return starts, _STEPS[direction]
+    flat = padded.ravel()
+    changes = [
+        (flat[:-stride] != flat[stride:]).nonzero()[0] if n > 1 else np.zeros(0, int)
+        for stride, n in zip(padded.strides, shape, strict=True)
+    ]
+    where, axis = np.concatenate(changes), np.arange(3).repeat([len(change) for change in changes])
+    if len(where) > _WALKS:
+        picks = (_SPREAD * len(where)).astype(int)
+        where, axis = where[picks], axis[picks]
+    leaving = flat[where]
+    where = np.where(leaving, where, where + np.array(padded.strides)[axis])
+    return np.unravel_index(where, padded.shape) + (patch.corner - 1)[:, None], axis, 2 * leaving - 1

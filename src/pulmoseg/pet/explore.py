@@ -7,7 +7,7 @@ from scipy import ndimage
 
 from pulmoseg.errors import PulmoSegError
 from pulmoseg.image.volume import Volume
-from pulmoseg.pet.boxes import Patch, bounds, widened
+from pulmoseg.pet.boxes import Patch, bounds, shifted, widened
 from pulmoseg.pet.result import PetResult
 from pulmoseg.pet.settings import Point
 from pulmoseg.pet.tissue import smoothed
@@ -47,23 +47,27 @@ def threshold_sensitivity(pet: Volume, result: PetResult) -> Sensitivity | None:
     labels, voxels = result.labels.voxels, np.zeros(len(PERCENTS))
     if not result.lesions:
         return Sensitivity(PERCENTS, tuple(voxels.tolist()))
-    settings, box = result.settings, widened(bounds(labels), _REACH + 1, labels.shape)
-    labels, free = labels[box], (result.groups.voxels[box] > 0) & (labels[box] == 0)
-    uptake = np.maximum(pet.voxels[box], 0, dtype=np.float32)
-    if settings.method == "adaptive" and settings.lowest_group is None:
-        uptake = smoothed(uptake)
-    for lesion, part in zip(result.lesions, ndimage.find_objects(labels), strict=True):
+    is_smoothed = result.settings.method == "adaptive" and result.settings.lowest_group is None
+    box = widened(bounds(labels), _REACH + 1, labels.shape)
+    labels, uptake = labels[box], pet.voxels[box]
+    parts, free = ndimage.find_objects(labels), (result.groups.voxels[box] > 0) & (labels == 0)
+    for lesion in result.lesions:
         if lesion.candidate:
             continue
+        part = parts[lesion.label - 1]
         around = Patch(part, labels[part] == lesion.label).grown(_REACH, labels.shape)
-        values, own = uptake[around.box], labels[around.box] == lesion.label
+        wider = widened(around.box, 1, labels.shape)
+        values = np.maximum(uptake[wider], 0, dtype=np.float32)
+        values = (smoothed(values) if is_smoothed else values)[shifted(around.box, wider, -1)]
         # A filled core below the threshold stays, and a neighbour's halo above it stays out.
-        cold, room = values < lesion.threshold, around.mask & free[around.box]
+        own, cold = labels[around.box] == lesion.label, values < lesion.threshold
+        room, warm, size = around.mask & free[around.box] & cold, values[own & ~cold], np.count_nonzero(own)
         for k, percent in enumerate(PERCENTS):
-            reached = values >= lesion.threshold * (1 + percent / 100)
-            gained = Patch(around.box, own | (room & cold & reached)).pieces(own)
-            voxels[k] += sum(np.count_nonzero(piece.mask) for piece in gained) - np.count_nonzero(
-                own & ~cold & ~reached
-            )
-        free[around.box] &= ~(room & cold & (values >= 0.9 * lesion.threshold))
+            threshold = lesion.threshold * (1 + percent / 100)
+            if percent < 0:
+                grown = Patch(around.box, own | (room & (values >= threshold))).pieces(own)
+                voxels[k] += sum(np.count_nonzero(piece.mask) for piece in grown)
+            else:
+                voxels[k] += size - np.count_nonzero(warm < threshold)
+        free[around.box] &= ~(room & (values >= 0.9 * lesion.threshold))
     return Sensitivity(PERCENTS, tuple((voxels * pet.geometry.voxel_ml).tolist()))

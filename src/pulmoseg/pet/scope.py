@@ -61,7 +61,9 @@ def scope_of(scan: Volume, region: Volume | None, exclude: Sequence[Volume]) -> 
         inside &= ~mask_on(mask, pet.geometry.sliced(box))
     if not inside.any():
         raise PulmoSegError("The excluded parts cover the whole region. Make them smaller, or the region larger.")
-    uptake = np.maximum(pet.voxels[box], 0, dtype=np.float32, order="C")
+    uptake = np.ascontiguousarray(pet.voxels[box], np.float32)
+    if uptake.min() < 0:
+        uptake = np.maximum(uptake, 0)
     whole_body = region is None and np.mean(sample(pet.voxels) > air) < 0.9
     return Scope(Field(uptake, inside, air), box, pet.geometry, scan.geometry, bool(whole_body))
 

@@ -30,7 +30,7 @@ def air_level(voxels: np.ndarray) -> float:
 
 def border(voxels: np.ndarray) -> np.ndarray:
     """The voxels on a volume's faces."""
-    faces = [voxels.take([0, -1], axis).ravel() for axis in range(3) if voxels.shape[axis] > 1]
+    faces = [voxels.swapaxes(0, axis)[[0, -1]].ravel() for axis in range(3) if voxels.shape[axis] > 1]
     return np.concatenate(faces or [voxels.ravel()])
 
 
