@@ -91,7 +91,7 @@ class qSlicerApplication(StandIn, QtCore.QObject):
         self.setProperty("applicationName", "Slicer")
         self.setProperty("os", "linux")
         self._make_launcher()
-        self._make_main_window_services()
+        self._make_services()
         self._make_scene()
         self.layout = qSlicerLayoutManager(self.logic) if main_window else None
         slicer.app, slicer.dicomDatabase = wrap(self), wrap(ctkDICOMDatabase())
@@ -103,7 +103,7 @@ class qSlicerApplication(StandIn, QtCore.QObject):
         self.launcher.chmod(0o755)
         os.environ["PATH"] = f"{self.home}{os.pathsep}{os.environ['PATH']}"
 
-    def _make_main_window_services(self):
+    def _make_services(self):
         self.samples = {}
         sample_data = ModuleType("SampleData")
         sample_data.SampleDataLogic = SimpleNamespace(registerCustomSampleDataSource=self._register_sample)
@@ -111,6 +111,7 @@ class qSlicerApplication(StandIn, QtCore.QObject):
         slicer.util.messageBox = self._message_box
         slicer.util.selectModule = self.open_module
         slicer.util.getModuleWidget = lambda name: self.panels[name]
+        slicer.util.loadNodeFromFile = self._load_node
         slicer.util.mainWindow = lambda: self.layout
 
     def _make_scene(self):
@@ -141,6 +142,14 @@ class qSlicerApplication(StandIn, QtCore.QObject):
         assert all(isinstance(text, str) for text in (category, uris, fileNames, nodeNames))
         assert Path(thumbnailFileName).is_file()
         self.samples[sampleName] = lambda: customDownloader(SimpleNamespace(sampleName=sampleName))
+
+    def _load_node(self, filename, filetype, *_):
+        """What `slicer.util.loadVolume` and `loadMarkups` hand to Slicer's readers."""
+        path = Path(filename).absolute()
+        if filetype == "VolumeFile":
+            return slicer.modules.volumes.logic().AddArchetypeVolume(str(path), path.name.partition(".")[0], 0)
+        assert filetype == "MarkupsFile"
+        return slicer.mrmlScene.GetNodeByID(slicer.modules.markups.logic().LoadMarkups(str(path)))
 
     def _message_box(self, text, **_):
         self.dialogs.append(text)

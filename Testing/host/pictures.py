@@ -46,6 +46,6 @@ with tempfile.TemporaryDirectory() as home:
         panel = app.open_module("AirwaySegmentation")
         volumes.add_volume(read_volume(path), "Chest CT")
         user.apply(panel)
-        user.pick(panel.ui.deviceBox, "Automatic")
+        user.pick(panel.ui.deviceBox, "Automatic")  # Opens Advanced.
         user.view("3D").renderer.GetActiveCamera().Zoom(1.3)
         save(panel, [["Red", "3D"], ["Green", "Yellow"]], "airway")

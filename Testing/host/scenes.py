@@ -72,6 +72,11 @@ def paint(node, name, volume, voxels):
     return key
 
 
+def centre(phantom, label):
+    """Of a simulated PET's lesion, in RAS."""
+    return phantom.pet.geometry.to_lps(np.argwhere(phantom.truth.voxels == label).mean(0)) * RAS
+
+
 def box(centre_ras, size):
     node = add("MarkupsROI", "box")
     node.SetCenter(centre_ras)

@@ -55,7 +55,7 @@ class qMRMLNodeComboBox(StandIn, QtWidgets.QWidget):
     def _list_nodes(self, *_):
         if self.scene.IsBatchProcessing():
             return
-        nodes = {node.GetID(): node for node in self.scene.GetNodes() if self._fits(node)}
+        nodes = {node.GetID(): node for kind in self.nodeTypes for node in self._nodes_of(kind)}
         for row in reversed(range(self.noneEnabled, self.box.count())):
             if self.box.itemData(row) not in nodes:
                 self.box.removeItem(row)
@@ -64,9 +64,9 @@ class qMRMLNodeComboBox(StandIn, QtWidgets.QWidget):
                 self.box.addItem("", key)
             self.box.setItemText(self.box.findData(key), node.GetName())
 
-    def _fits(self, node):
-        fits = node.IsA if self.showChildNodeTypes else node.GetClassName().__eq__
-        return any(map(fits, self.nodeTypes)) and not node.GetHideFromEditors()
+    def _nodes_of(self, kind):
+        shown = (node for node in slicer.util.getNodesByClass(kind, self.scene) if not node.GetHideFromEditors())
+        return [node for node in shown if self.showChildNodeTypes or node.GetClassName() == kind]
 
     def currentNode(self):
         return self.scene.GetNodeByID(self.box.currentData() or "") if self.scene else None

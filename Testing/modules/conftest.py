@@ -79,16 +79,9 @@ def run_slicer(tmp_path):
 
 
 @pytest.fixture(scope="session")
-def chest():
-    from pulmoseg.simulate.chest import simulate_chest
-
-    return simulate_chest(seed=0, spacing_mm=(1.5, 1.2, 1.2), size=0.7)
-
-
-@pytest.fixture(scope="session")
-def chest_file(chest, tmp_path_factory):
+def chest_file(small_chest, tmp_path_factory):
     path = tmp_path_factory.mktemp("chest") / "chest.nii"
-    write_volume(chest.ct, path)
+    write_volume(small_chest.ct, path)
     return path
 
 

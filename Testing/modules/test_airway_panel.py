@@ -5,7 +5,7 @@ import pytest
 import slicer
 from host import scenes, user
 
-from pulmoseg import PulmoSegError, Volume, read_volume
+from pulmoseg import AirwaySettings, PulmoSegError, Volume, read_volume
 from pulmoseg.airway.result import SEGMENTS
 from pulmoseg.cli.main import main
 from pulmoseg.image.write import write_volume
@@ -70,11 +70,11 @@ def test_a_real_scan_gives_the_command_lines_labels_shows_them_and_survives_savi
     )
 
 
-def test_a_clicked_trachea_point_and_the_result_follow_the_scans_transform(panel, ct, chest):
+def test_a_clicked_trachea_point_and_the_result_follow_the_scans_transform(panel, ct, small_chest):
     moved = scenes.move(ct, shift=(200, -90, 40), degrees=12)
-    central = np.argwhere(chest.labels.voxels == 1)
+    central = np.argwhere(small_chest.labels.voxels == 1)
     index = central[central[:, 0] == np.percentile(central[:, 0], 70, method="lower")].mean(0)
-    point = moved.TransformPoint(chest.ct.geometry.to_lps(index) * scenes.RAS)
+    point = moved.TransformPoint(small_chest.ct.geometry.to_lps(index) * scenes.RAS)
     slicer.util.setSliceViewerLayers(background=ct, fit=True)
     user.click(panel.ui.tracheaButton)
     user.view("Red").click(point)
@@ -85,17 +85,17 @@ def test_a_clicked_trachea_point_and_the_result_follow_the_scans_transform(panel
     )
 
     user.apply(panel)
-    found, truth = scenes.labels(airways(), ct, LABELS.get) > 0, scenes.on_grid_of(ct, chest.labels) == 1
+    found, truth = scenes.labels(airways(), ct, LABELS.get) > 0, scenes.on_grid_of(ct, small_chest.labels) == 1
     assert found[truth].mean() > 0.85
     assert airways().GetTransformNodeID() == ct.GetTransformNodeID()
 
 
 def test_connect_gives_the_command_lines_mask_for_any_segment_and_shows_what_it_added(
-    panel, ct, chest, chest_file, tmp_path
+    panel, ct, small_chest, chest_file, tmp_path
 ):
-    broken = chest.labels.voxels > 0
-    broken[int(np.percentile(np.argwhere(chest.labels.voxels == 2)[:, 0], 30))] = False
-    write_volume(Volume(broken.astype(np.uint8), chest.ct.geometry), tmp_path / "broken.nii")
+    broken = small_chest.labels.voxels > 0
+    broken[int(np.percentile(np.argwhere(small_chest.labels.voxels == 2)[:, 0], 30))] = False
+    write_volume(Volume(broken.astype(np.uint8), small_chest.ct.geometry), tmp_path / "broken.nii")
     assert main(["connect", str(chest_file), str(tmp_path / "broken.nii"), "-o", str(tmp_path / "whole.nii")]) == 0
     whole, broken = (scenes.on_grid_of(ct, read_volume(tmp_path / name)) > 0 for name in ("whole.nii", "broken.nii"))
     theirs = scenes.add("Segmentation", "theirs")
@@ -124,6 +124,12 @@ def test_a_file_that_is_no_model_is_named(panel, ct, tmp_path):
     user.apply(panel)
     assert "<b>notes.txt" in panel.ui.statusLabel.text and "Traceback" not in panel.ui.statusLabel.text
     assert scenes.contents() == before
+
+
+def test_models_given_by_relative_paths_are_found_from_any_working_directory(panel, ct, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    sent = panel.logic.task(ct, AirwaySettings(model="mine", connector="joins")).arguments["settings"]
+    assert (sent.model, sent.connector) == (tmp_path / "mine", tmp_path / "joins")
 
 
 def test_the_console_raises_for_what_is_no_scan():

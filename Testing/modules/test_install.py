@@ -2,6 +2,7 @@ import subprocess
 import sys
 import tomllib
 from importlib import metadata
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -10,6 +11,7 @@ from host import packaging, scenes, user
 from host.application import CHECKOUT
 
 from pulmoseg import PulmoSegError
+from pulmoseg.image.write import write_volume
 from pulmoseg.scene import install
 
 
@@ -84,3 +86,17 @@ def test_on_macos_it_asks_before_replacing_numpy(app, pytorch_extension, request
 def test_the_requirements_are_those_of_the_pip_package():
     project = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["project"]
     assert set(install.EVERYTHING) <= set(project["dependencies"])
+
+
+def test_a_pet_batch_needs_no_torch_and_a_scheduler_needs_dask():
+    assert install.for_command("batch pet", report=False) == ()
+    assert install.for_command("batch pet", report=True, scheduler=True) == (*install.REPORTS, *install.CLUSTER)
+    assert install.TORCH in install.for_command("batch airway", report=False)
+
+
+def test_a_pet_batch_runs_headless_on_what_slicer_bundles(phantom, tmp_path, bare_python, run_slicer):
+    (tmp_path / "scans").mkdir()
+    write_volume(phantom.pet, tmp_path / "scans" / "pet.nii")
+    bare_python()
+    done = run_slicer(Path(install.__file__).with_name("headless.py"), "batch", "pet", "scans", "-o", "out")
+    assert done.returncode == 0 and (tmp_path / "out" / "cohort.csv").exists(), done.stderr

@@ -17,6 +17,7 @@ in_child = Task("importlib.util:find_spec", {{"name": "pulmoseg"}}, lambda spec:
 assert pulmoseg.__file__ == in_child and in_child.startswith({installed!r}), (pulmoseg.__file__, in_child)
 from host.pythonqt import unwrap
 unwrap(slicer.app).open_module({name!r})
+assert not {{"scipy", "SimpleITK"}} & set(sys.modules), "They would slow each start of Slicer down"
 sys.modules[{name!r}].{name}Test().runTest()
 assert "torch" not in sys.modules or sys.modules["torch"] is None
 sys.exit(0)

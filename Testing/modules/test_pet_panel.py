@@ -5,8 +5,9 @@ import numpy as np
 import pytest
 import slicer
 from host import scenes, user
+from host.scenes import centre
 
-from pulmoseg import PetSettings, PulmoSegError, Volume, read_volume, segment_pet
+from pulmoseg import PetSettings, Volume, read_volume, segment_pet
 from pulmoseg.cli.main import main
 from pulmoseg.image.write import write_volume
 from pulmoseg.scene import volumes
@@ -21,10 +22,6 @@ def labels(pet, what="lesions"):
 
 def series(name):
     return scenes.table(slicer.util.getNode(name).GetTableNode())
-
-
-def centre(phantom, label):
-    return phantom.pet.geometry.to_lps(np.argwhere(phantom.truth.voxels == label).mean(0)) * scenes.RAS
 
 
 def click_image(panel, button, *points):
@@ -126,7 +123,7 @@ def test_a_threshold_in_the_noise_gives_a_bounded_number_of_segments_and_the_who
     user.slide(pet_panel.ui.groupSlider, group)
     user.finish(pet_panel)
     table = pet_panel.logic.table(pet)
-    assert count(group) > 150 and len(table.lesions) == 51 and table.largest_distance_mm is None
+    assert count(group) > 200 and len(table.lesions) == 51 and table.largest_distance_mm is None
     groups = segment_pet(phantom.pet, region=phantom.region).groups.voxels
     assert table.total.volume_ml == pytest.approx((groups >= group).sum() * 0.027)
     assert pet_panel.ui.totalLabel.text.startswith("Over 51 lesions")
@@ -277,22 +274,6 @@ def test_a_result_cannot_be_its_own_region(pet_panel, pet):
     user.pick(pet_panel.ui.regionSelector, slicer.util.getNode("pet lesions"))
     user.finish(pet_panel)
     assert "cannot be a region" in pet_panel.ui.statusLabel.text and np.array_equal(labels(pet), before)
-
-
-def test_the_console_needs_no_panel_and_a_failed_call_changes_nothing(app, phantom):
-    app.open_module("AirwaySegmentation")
-    module = sys.modules["PETAffinitySegment"]
-    logic, pet = module.PETAffinitySegmentLogic(), volumes.add_volume(phantom.pet, "pet")
-    box = scenes.box(centre(phantom, 1), (90, 90, 90))
-    lesions = logic.process(
-        pet, PetSettings(method="max41"), regionNode=box, units=module.PetUnits(unit="SUVbw"), measureGroups=True
-    )
-    assert list(scenes.segments(lesions)) == ["Lesion 1"]
-    assert sum(scenes.table(slicer.util.getNode("pet group table"))["Volume (ml)"]) == pytest.approx(729, rel=0.1)
-    before = logic.table(pet), module.pet_measures.Case(pet).signature()
-    with pytest.raises(PulmoSegError, match="outside the PET"):
-        logic.process(pet, regionNode=scenes.box((900, 0, 0), (9, 9, 9)))
-    assert (logic.table(pet), module.pet_measures.Case(pet).signature()) == before
 
 
 def test_a_ct_is_refused_in_plain_words(pet_panel):

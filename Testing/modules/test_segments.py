@@ -8,7 +8,7 @@ from host import scenes, user
 
 from pulmoseg import Geometry, Volume
 from pulmoseg.airway.result import SEGMENTS
-from pulmoseg.scene import nodes, regions, segments, volumes
+from pulmoseg.scene import nodes, regions, segments, tables, volumes
 
 SHAPE = (20, 24, 28)
 NAMES = [segment.name for segment in SEGMENTS]
@@ -79,6 +79,20 @@ def test_a_result_lands_in_place_in_a_segmentation_under_another_transform(scan)
     assert np.array_equal(regions.region_mask(theirs, None, scan), blocks(6) > 0)
     # Slicer's export resamples twice between two transforms.
     assert np.argwhere(scenes.mask(theirs, NAMES[0], scan)).mean(0) == pytest.approx([7, 6, 8], abs=0.3)
+
+
+def test_a_chart_drops_a_series_that_becomes_empty_and_draws_a_single_point(scan):
+    def draw(*lengths):
+        lines = [tables.Series(f"of {n}", range(n), range(n), (n / 4, 0, 0)) for n in lengths]
+        chart = tables.write_chart(scan, "Chart", "chart", ("x", "y"), lines)
+        slicer.app.applicationLogic().GetSelectionNode().SetActivePlotChartID(chart.GetID())
+        user.view("Plot").picture()  # VTK reports no error.
+        shown = map(chart.GetNthPlotSeriesNode, range(chart.GetNumberOfPlotSeriesNodes()))
+        return {series.GetName(): series.GetColor()[0] for series in shown}
+
+    assert draw(3, 2, 4) == {"of 3": 0.75, "of 2": 0.5, "of 4": 1}
+    assert draw(3, 0, 1) == {"of 3": 0.75, "of 1": 0.25}
+    assert len(slicer.util.getNodesByClass("vtkMRMLTableNode")) == 2
 
 
 def warp(node):

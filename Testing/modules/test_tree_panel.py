@@ -1,6 +1,5 @@
 import csv
 import json
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,7 +9,6 @@ from PySide6.QtWidgets import QFileDialog
 
 from pulmoseg import PulmoSegError, Volume, read_volume
 from pulmoseg.airway.result import SEGMENTS, AirwayResult
-from pulmoseg.image.write import write_volume
 from pulmoseg.scene import install, nodes, segments, tree_case, volumes
 from pulmoseg.scene.airway_logic import in_ras
 from pulmoseg.simulate.named_tree import simulate_named_tree
@@ -89,6 +87,8 @@ def test_branches_are_named_renamed_routed_saved_and_exported(app, mask, folder,
     assert json.loads((folder / "ct-tree" / "route.json").read_text())["filled_mm"]
     press(panel, ui.exportButton)
     assert "Exported" in ui.statusLabel.text
+    assert rows(folder / "ct-airways" / "branches.csv")[0]["name"] == "Windpipe"
+    assert "Windpipe" in (folder / "ct-airways" / "airways.html").read_text("utf-8")
     assert np.count_nonzero(read_volume(folder / "ct-airways" / "airways.seg.nrrd").voxels) == (mask.voxels > 0).sum()
 
     scenes.paint(tree_case.source(ct), "More", ct, np.pad(np.ones((2, 2, 2)), [(0, n - 2) for n in mask.voxels.shape]))
@@ -138,17 +138,3 @@ def test_the_pet_export_holds_the_lesions_as_edited(pet_panel, pet, folder, bare
 def test_notes_give_positions_in_ras(mask):
     ct = volumes.add_volume(Volume(mask.voxels.astype(np.uint8), mask.geometry), "ct")
     assert in_ras("At LPS -12, 30, -7 mm.", ct) == "At RAS 12, -30, -7 mm."
-
-
-def test_a_pet_batch_needs_no_torch_and_a_scheduler_needs_dask():
-    assert install.for_command("batch pet", report=False) == ()
-    assert install.for_command("batch pet", report=True, scheduler=True) == (*install.REPORTS, *install.CLUSTER)
-    assert install.TORCH in install.for_command("batch airway", report=False)
-
-
-def test_a_pet_batch_runs_headless_on_what_slicer_bundles(phantom, tmp_path, bare_python, run_slicer):
-    (tmp_path / "scans").mkdir()
-    write_volume(phantom.pet, tmp_path / "scans" / "pet.nii")
-    bare_python()
-    done = run_slicer(Path(install.__file__).with_name("headless.py"), "batch", "pet", "scans", "-o", "out")
-    assert done.returncode == 0 and (tmp_path / "out" / "cohort.csv").exists(), done.stderr

@@ -1,6 +1,5 @@
 """Airway segmentation on MRML nodes."""
 
-import os
 import re
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
@@ -18,9 +17,10 @@ from pulmoseg.progress import Progress, silent
 from pulmoseg.scene import exports, install, nodes, regions, segments, tree_case, volumes
 from pulmoseg.scene.job import Task
 from pulmoseg.scene.nodes import Node
+from pulmoseg.scene.tree_case import AIRWAYS, CONNECTED
 from pulmoseg.scene.tree_logic import TreeLogic
 
-AIRWAYS, CONNECTED, ADDED = "Airways", "Connected", "Added"
+ADDED = "Added"
 _WHOLE = replace(SEGMENTS[0], name="Connected airways", colour=(0.95, 0.9, 0.75))
 _ADDED = replace(SEGMENTS[1], label=1, name="Added", colour=(1.0, 0.1, 0.1))
 
@@ -79,8 +79,9 @@ class AirwaySegmentationLogic(ScriptedLoadableModuleLogic, TreeLogic):
         segmentationNode: Node | None = None,
     ) -> Task:
         ct, chosen = volumes.volume_of(volumeNode), settings or AirwaySettings()
-        if chosen.model:
-            chosen = replace(chosen, model=Path(chosen.model).absolute())
+        # The child process, and a later export, have another working directory.
+        model, connector = (path and Path(path).absolute() for path in (chosen.model, chosen.connector))
+        chosen = replace(chosen, model=model, connector=connector)
         if points := volumes.points_of(tracheaNode, volumeNode):
             chosen = replace(chosen, trachea_lps_mm=points[-1])
         if segmentationNode is not None:
@@ -143,13 +144,13 @@ class AirwaySegmentationLogic(ScriptedLoadableModuleLogic, TreeLogic):
             nodes.save(node, tree_case.Filled(tuple(np.flatnonzero(filled).tolist())))
             return node
 
-        return Task("pulmoseg.scene.child_work:connect", {"ct": ct, "mask": mask, "device": device}, deliver)
+        return Task("pulmoseg.scene.child_airway:connect", {"ct": ct, "mask": mask, "device": device}, deliver)
 
-    def export(self, volumeNode: Node, folder: str | os.PathLike[str]) -> exports.Exported:
+    def export(self, volumeNode: Node, folder: exports.Folder) -> exports.Exported:
         """Writes the labels, tables, page and, for a DICOM volume, a DICOM SEG into a new folder inside `folder`."""
         return self.export_task(volumeNode, folder).run()
 
-    def export_task(self, ct: Node, folder: str | os.PathLike[str]) -> Task:
+    def export_task(self, ct: Node, folder: exports.Folder) -> Task:
         if not (node := nodes.find(ct, AIRWAYS)):
             raise PulmoSegError("The CT has no airways yet. Segment it first.")
         record = nodes.load(node, AirwayRecord)

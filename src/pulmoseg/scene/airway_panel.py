@@ -6,12 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
-from pulmoseg.scene import exports, nodes, regions, samples, segments, views, volumes
-from pulmoseg.scene.airway_logic import ADDED, AIRWAYS, AirwaySegmentationLogic
+from pulmoseg.scene import nodes, regions, samples, segments, views, volumes
+from pulmoseg.scene.airway_logic import ADDED, AirwaySegmentationLogic
 from pulmoseg.scene.nodes import Node
 from pulmoseg.scene.panel import NODE_CHANGED, Choice, Panel
 from pulmoseg.scene.placing import PlaceButton
 from pulmoseg.scene.segment_list import chosen_segment, list_segments
+from pulmoseg.scene.tree_case import AIRWAYS
 from pulmoseg.scene.tree_controls import TreeControls
 
 _DEVICES = Choice({"auto": "Automatic", "cpu": "Processor (CPU)", "cuda": "NVIDIA graphics card (CUDA)"})
@@ -49,7 +50,7 @@ class AirwaySegmentationWidget(Panel):
         return self.logic.notes(self.scan)
 
     def _export(self) -> None:
-        exports.ask(self, lambda folder: self.logic.export_task(self.scan, folder))
+        self.export(lambda folder: self.logic.export_task(self.scan, folder))
 
     def _show_export(self) -> None:
         self.ui.exportButton.visible = bool(nodes.find(self.scan, AIRWAYS)) and not self.job

@@ -6,18 +6,19 @@ from typing import Any
 
 import numpy as np
 
+import pulmoseg
 from pulmoseg.airway.result import AirwayResult
 from pulmoseg.airway.settings import AirwaySettings
 from pulmoseg.errors import PulmoSegError
-from pulmoseg.image.volume import Geometry, Volume
+from pulmoseg.image.volume import Volume
 from pulmoseg.pet.result import Lesion, PetResult
 from pulmoseg.progress import Progress
-from pulmoseg.report.airway_files import export_airways
 from pulmoseg.report.export import write_labels
-from pulmoseg.report.pet_files import export_pet
-from pulmoseg.scene.child_work import analyse_pet
+from pulmoseg.scene.branch_names import Names, named
+from pulmoseg.scene.child_pet import analyse_pet
+from pulmoseg.scene.conversion import DicomSource
 
-Dicom = tuple[Path, Geometry] | None
+Dicom = DicomSource | None
 _EDITED = (
     "The lesions were edited, and are numbered afresh from 1 in the exported files. "
     "Their thresholds and the groups are those from before the edits."
@@ -25,11 +26,20 @@ _EDITED = (
 
 
 def airways(
-    ct: Volume, result: AirwayResult, used: AirwaySettings, folder: Path, name: str, dicom: Dicom, progress: Progress
+    ct: Volume,
+    result: AirwayResult,
+    used: AirwaySettings,
+    names: Names,
+    folder: Path,
+    name: str,
+    dicom: Dicom,
+    progress: Progress,
 ) -> tuple[str, ...]:
-    progress(0.2, "Writing the report")
-    export_airways(ct, result, folder, settings=used, name=name)
-    return _seg(result, folder, "airways.dcm", dicom, "CT")
+    progress(0.1, "Measuring")
+    analysis, lost = named(pulmoseg.analyse_tree(result.labels, ct, filled=result.filled), names)
+    progress(0.5, "Writing the report")
+    pulmoseg.export_airways(ct, result, folder, settings=used, analysis=analysis, name=name)
+    return *lost, *_seg(result, folder, "airways.dcm", dicom, "CT")
 
 
 def pet(
@@ -40,7 +50,7 @@ def pet(
     scan = found.conversion.applied(inputs["stored"])
     result = _as_shown(found.result, scan, shown, written)
     progress(0.5, "Writing the report")
-    export_pet(scan, result, folder, name=name)
+    pulmoseg.export_pet(scan, result, folder, name=name)
     return *result.notes[len(found.result.notes) :], *_seg(result, folder, "lesions.dcm", dicom, "PT")
 
 
@@ -77,8 +87,8 @@ def _as_shown(result: PetResult, scan: Volume, shown: Volume, written: list[str]
 def _seg(result: AirwayResult | PetResult, folder: Path, file: str, dicom: Dicom, modality: str) -> tuple[str, ...]:
     if dicom:
         try:
-            stored = replace(result, labels=Volume(result.labels.voxels, dicom[1]))
-            write_labels(stored, folder, None, file, dicom[0], modality)
+            stored = replace(result, labels=Volume(result.labels.voxels, dicom.grid))
+            write_labels(stored, folder, None, file, dicom.file, modality)
         except PulmoSegError as error:  # A cropped or resampled copy inherits its source's files.
             return (f"There is no DICOM SEG. {error}",)
     return ()

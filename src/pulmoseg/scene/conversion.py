@@ -3,17 +3,24 @@
 import zlib
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from pulmoseg.errors import PulmoSegError
-from pulmoseg.image.read import read_volume
 from pulmoseg.image.suv.facts import Facts
-from pulmoseg.image.suv.read import read_pet
 from pulmoseg.image.volume import Geometry, Volume
 
 _CHANGED = "The values differ from those in the volume's DICOM files, so the files do not tell their unit."
+
+
+class DicomSource(NamedTuple):
+    """Where a volume node came from."""
+
+    file: Path
+    """One of the series'."""
+    grid: Geometry
+    """The node's, without its transforms."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,15 +59,14 @@ def key_of(stored: Volume, units: PetUnits) -> str:
     return f"{stored.voxels.shape} {zlib.crc32(sample.data)} {zlib.crc32(repr(units).encode())}"
 
 
-def conversion_of(
-    stored: Volume, units: PetUnits, dicom: tuple[Path, Geometry] | None, notes: tuple[str, ...]
-) -> Conversion:
-    """`dicom` is one of the node's files, and the node's grid without its transforms."""
+def conversion_of(stored: Volume, units: PetUnits, dicom: DicomSource | None, notes: tuple[str, ...]) -> Conversion:
+    from pulmoseg.image.suv.read import read_pet
+
     original, problem = _original(stored, *dicom) if dicom else (None, "")
     if dicom and original:
-        scan = read_pet(dicom[0], unit=units.unit, to=units.to, facts=units.facts)
+        scan = read_pet(dicom.file, unit=units.unit, to=units.to, facts=units.facts)
         each = np.broadcast_to(_factors(original, scan.volume, (1, 2)), original.voxels.shape)
-        turned = replace(original, voxels=each).oriented_like(dicom[1]).voxels
+        turned = replace(original, voxels=each).oriented_like(dicom.grid).voxels
         factors = turned[tuple(slice(None) if step else slice(1) for step in turned.strides)]
     else:
         scan = read_pet(stored, unit=units.unit, to=units.to, facts=units.facts)
@@ -71,6 +77,8 @@ def conversion_of(
 
 def _original(stored: Volume, file: Path, grid: Geometry) -> tuple[Volume | None, str]:
     """The series as its files have it, or why they say nothing about the node's values."""
+    from pulmoseg.image.read import read_volume
+
     try:
         original = read_volume(file)
     except PulmoSegError as error:

@@ -29,14 +29,16 @@ class Task:
     arguments: dict[str, Any]
     deliver: Callable[[Any], Any]
     quick: bool = False
-    """Takes well under half a second, so runs in Slicer's own process."""
+    """Takes well under half a second, so a panel runs it in Slicer's own process."""
     reports: bool = True
     """Whether the function takes `progress`."""
 
+    def call(self, progress: Progress = silent) -> Any:
+        """In Slicer's own process, which spares a waiting script the child's start. Never for torch or matplotlib."""
+        return self.deliver(worker.call(self.function, self.arguments, progress if self.reports else None))
+
     def run(self, progress: Progress = silent) -> Any:
-        """Waits for the result, while the window stays alive."""
-        if self.quick:
-            return self.deliver(worker.call(self.function, self.arguments))
+        """Waits for a child process, while the window stays alive."""
         job = Job(self, progress)
         try:
             while job.running:

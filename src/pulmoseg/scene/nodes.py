@@ -29,7 +29,8 @@ def is_saved(node: Node | None, value: Any) -> bool:
 
 
 def _attribute(value: Any) -> tuple[str, str]:
-    return f"{_PREFIX}.{type(value).__name__}", json.dumps({"format": FORMAT, **vars(value)}, default=_plain)
+    values = {field.name: getattr(value, field.name) for field in fields(value)}
+    return f"{_PREFIX}.{type(value).__name__}", json.dumps({"format": FORMAT, **values}, default=_plain)
 
 
 def _plain(value: Any) -> Any:
@@ -120,6 +121,11 @@ def find(owner: Node | None, role: str) -> Node | None:
             _found[reference, key] = node.GetID()
             return node
     return None
+
+
+def owner_of(node: Node | None, role: str) -> Node | None:
+    """The reverse of `find`."""
+    return linked(node, f"{role}Of")
 
 
 def find_or_add(owner: Node, role: str, kind: str, name: str) -> Node:

@@ -4,8 +4,10 @@ import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
+import qt
 import slicer
 from slicer.ScriptedLoadableModule import ScriptedLoadableModuleWidget
 from slicer.util import VTKObservationMixin
@@ -154,7 +156,7 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
         self.cancel()
         self._message = ""  # Giving way to a newer task is not worth a word.
         if task.quick:
-            then(task.run())
+            then(task.call())
             return
 
         def ended() -> None:
@@ -164,9 +166,14 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
         self._progress(0, "Starting")
         self.job = job = Job(task, self._progress, ended)
 
-    def say(self, message: str) -> None:
-        """Shown until the user's next action."""
-        self._message = message
+    def export(self, task_for: Callable[[str], Task]) -> None:
+        """Asks for a folder, and runs a task of `exports`."""
+
+        def done(exported: tuple[Path, tuple[str, ...]]) -> None:
+            self._message = "\n".join((f"Exported to {exported[0]}.", *exported[1]))
+
+        if folder := qt.QFileDialog.getExistingDirectory(None, "Export into a new folder inside"):
+            self.start(task_for(folder), done)
 
     def cancel(self) -> None:
         if self.job:

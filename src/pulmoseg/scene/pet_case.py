@@ -4,23 +4,19 @@ from dataclasses import asdict, dataclass, replace
 from functools import partial
 from typing import Any
 
-import numpy as np
-import slicer
-
+from pulmoseg import __version__
 from pulmoseg.errors import PulmoSegError
 from pulmoseg.image.labels import ANATOMICAL_STRUCTURE, Code, Segment
 from pulmoseg.image.volume import Volume
-from pulmoseg.pet.result import PetResult
-from pulmoseg.pet.settings import PetSettings
+from pulmoseg.pet.settings import PetSettings, Point
 from pulmoseg.scene import nodes, regions, segments, volumes
 from pulmoseg.scene.conversion import Conversion, PetUnits, conversion_of, key_of
 from pulmoseg.scene.nodes import Node
 
-LESIONS, GROUPS = "Lesions", "Groups"
+LESIONS, GROUPS, AFFINITY = "Lesions", "Groups", "AffinityMap"
 SEEDS, LINKS, KEEP, DROP = POINT_ROLES = ("Seeds", "Links", "Keep", "Drop")
 LUNGS = Segment(1, "Lungs", (0.34, 0.71, 0.91), ANATOMICAL_STRUCTURE, Code("39607008", "Lung"))
 POOL = ", all others"
-_MOST_SEGMENTS = 50
 _NO_FILES = "The volume's DICOM files are not in Slicer's database. Import them in the DICOM module to get SUV."
 # The settings that are about one scan's image, and not about the method.
 _NO_STEERING: dict[str, Any] = {
@@ -54,6 +50,19 @@ class Choices:
 class TimePoint:
     week: float | None = None
     """None keeps the PET out of the follow-up."""
+
+
+@dataclass(frozen=True)
+class PetRecord:
+    """How a segmentation came about; saved with it."""
+
+    notes: tuple[str, ...] = ()
+    unit: str | None = None
+    thresholds: tuple[float, ...] = ()
+    """Where groups 2, 3, ... begin."""
+    lowest_group: int | None = None
+    hottest_lps_mm: Point | None = None
+    version: str = __version__
 
 
 def unsteered(settings: PetSettings) -> PetSettings:
@@ -145,22 +154,5 @@ class Case:
 
     def new_conversion(self) -> partial[Conversion]:
         """To be called with the voxels; in the child process, if it has DICOM files to read."""
-        files = volumes.dicom_files(self.node)
-        notes = (_NO_FILES,) if not files and self.node.GetAttribute("DICOM.instanceUIDs") else ()
-        grid = volumes.geometry_from(
-            slicer.util.arrayFromVTKMatrix(volumes.ijk_to_ras(self.node)), volumes.geometry_of(self.node).shape
-        )
-        return partial(conversion_of, units=self.units, dicom=(files[0], grid) if files else None, notes=notes)
-
-
-def pooled(result: PetResult) -> tuple[np.ndarray, list[Segment]]:
-    """Labels and segments. A low threshold finds thousands of specks, and as many segments would freeze Slicer."""
-    segments, renumbered = [], np.arange(len(result.lesions) + 1, dtype=result.labels.voxels.dtype)
-    for candidate, name in ((False, "Lesions"), (True, "Candidates")):
-        kind = [lesion.segment for lesion in result.lesions if lesion.candidate == candidate]
-        if len(rest := kind[_MOST_SEGMENTS:]) > 1:
-            renumbered[[segment.label for segment in rest]] = rest[0].label
-            kind[_MOST_SEGMENTS:] = [replace(rest[0], name=f"{name}{POOL}", colour=(0.6, 0.6, 0.6))]
-        segments += kind
-    labels = result.labels.voxels if len(segments) == len(result.lesions) else renumbered[result.labels.voxels]
-    return labels, sorted(segments, key=lambda segment: segment.label)
+        notes = (_NO_FILES,) if volumes.lacks_its_dicom(self.node) else ()
+        return partial(conversion_of, units=self.units, dicom=volumes.dicom_source(self.node), notes=notes)

@@ -1,49 +1,29 @@
 """PET segmentation on MRML nodes."""
 
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import reduce
-from typing import Any
+from functools import partial, reduce
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from slicer.ScriptedLoadableModule import ScriptedLoadableModuleLogic
 
-from pulmoseg import __version__
 from pulmoseg.errors import PulmoSegError
 from pulmoseg.image.volume import Volume
-from pulmoseg.pet.boxes import bounds
-from pulmoseg.pet.follow_up import FollowUp
-from pulmoseg.pet.lungs import LUNGS_NOTE
-from pulmoseg.pet.measure import PetTable
-from pulmoseg.pet.settings import PetSettings, Point
+from pulmoseg.pet.settings import PetSettings
 from pulmoseg.progress import Progress, silent
-from pulmoseg.report.pet_tables import records
-from pulmoseg.scene import exports, nodes, pet_measures, pet_plots, regions, segments, tables, volumes
-from pulmoseg.scene.child_work import Analysis
+from pulmoseg.scene import exports, nodes, pet_measures, regions, segments, volumes
 from pulmoseg.scene.conversion import PetUnits
 from pulmoseg.scene.job import Task
 from pulmoseg.scene.nodes import Node
-from pulmoseg.scene.pet_case import GROUPS, LESIONS, LUNGS, POINT_ROLES, Case, Choices, TimePoint, pooled
+from pulmoseg.scene.pet_case import LESIONS, LUNGS, POINT_ROLES, Case, Choices, PetRecord, TimePoint
 
-AFFINITY = "AffinityMap"
+if TYPE_CHECKING:
+    from pulmoseg.pet.follow_up import FollowUp
+    from pulmoseg.pet.measure import PetTable
+
 # Up to these sizes, of the box around the region and of the scan, a result takes well under half a second.
 _QUICK_BOX, _QUICK_BOX_WITH_EXTRAS, _QUICK_SCAN = 3_000_000, 200_000, 40_000_000
-_MOST_IN_3D = 500_000
-"""Voxels of lesion. A larger surface would hold the window up; the Segment Editor can still show it."""
-
-
-@dataclass(frozen=True)
-class PetRecord:
-    """How a segmentation came about; saved with it."""
-
-    notes: tuple[str, ...] = ()
-    unit: str | None = None
-    thresholds: tuple[float, ...] = ()
-    """Where groups 2, 3, ... begin."""
-    lowest_group: int | None = None
-    hottest_lps_mm: Point | None = None
-    version: str = __version__
 
 
 @dataclass(frozen=True)
@@ -105,14 +85,14 @@ class PETAffinitySegmentLogic(ScriptedLoadableModuleLogic):
                 case.exclude(*(part if isinstance(part, tuple) else (part,)))
             for role, points in lists.items():
                 case.set_points(role, points)
-            lesions = self.task(volumeNode).run(progress)
+            lesions = self.task(volumeNode).call(progress)
         except BaseException:
             before()
             raise
         pet_measures.keeper().flush()
         return lesions
 
-    def table(self, volumeNode: Node) -> PetTable:
+    def table(self, volumeNode: Node) -> "PetTable":
         """The lesions and their total as the segments are now, edits included."""
         pet_measures.keeper().flush()
         record = pet_measures.measured(volumeNode)
@@ -120,7 +100,7 @@ class PETAffinitySegmentLogic(ScriptedLoadableModuleLogic):
             raise PulmoSegError(" ".join(record.notes) or "The PET has no result yet. Segment it first.")
         return record.table
 
-    def followUp(self, weeks: Mapping[Node, float]) -> FollowUp:
+    def followUp(self, weeks: Mapping[Node, float]) -> "FollowUp":
         """Tabulates and plots one subject's segmented PETs, given the week of each."""
         for case in pet_measures.time_points():
             case.time_point = TimePoint()
@@ -132,13 +112,13 @@ class PETAffinitySegmentLogic(ScriptedLoadableModuleLogic):
 
     def findLungs(self, ctNode: Node) -> Node:
         """A segmentation of the lungs, to give as the region of a PET that is aligned with the CT."""
-        return self.lungs_task(ctNode).run()
+        return self.lungs_task(ctNode).call()
 
-    def export(self, volumeNode: Node, folder: str | os.PathLike[str]) -> exports.Exported:
+    def export(self, volumeNode: Node, folder: exports.Folder) -> exports.Exported:
         """Writes the labels, tables, page and, for a DICOM volume, a DICOM SEG into a new folder inside `folder`."""
         return self.export_task(volumeNode, folder).run()
 
-    def export_task(self, pet: Node, folder: str | os.PathLike[str]) -> Task:
+    def export_task(self, pet: Node, folder: exports.Folder) -> Task:
         self.table(pet)
         inputs: dict[str, Any] = self.task(pet).arguments | {"kept": []} | Choices().extras
         return exports.pet_task(pet, nodes.find(pet, LESIONS), pet_measures.measured(pet).segment_ids, inputs, folder)
@@ -151,10 +131,10 @@ class PETAffinitySegmentLogic(ScriptedLoadableModuleLogic):
 
         def deliver(lungs: Volume) -> Node:
             volumes.require_unchanged(ct, source.voxels.shape)
-            node = segments.output_for(ct, "Lungs")
+            node = segments.output_for(ct, LUNGS.name)
             # They stay on their own coarse grid, whose voxels are each a block of the CT's.
             to_ct = np.linalg.inv(source.geometry.affine) @ lungs.geometry.affine
-            segments.write(node, "Lungs", ct, lungs.voxels, [LUNGS], surface=None, to_index=to_ct)
+            segments.write(node, LUNGS.name, ct, lungs.voxels, [LUNGS], surface=None, to_index=to_ct)
             node.GetDisplayNode().SetVisibility2DFill(False)
             return node
 
@@ -162,11 +142,13 @@ class PETAffinitySegmentLogic(ScriptedLoadableModuleLogic):
 
     def task(self, pet: Node) -> Task:
         """From the choices that are stored on the PET."""
+        from pulmoseg.scene import pet_delivery
+
         case, stored = Case(pet), volumes.volume_of(pet)
         choices, settings = case.choices, case.steered_settings()
         masks = self._masks_of(case, stored)
         known = case.current_conversion(stored)
-        reads_dicom = not (known and known.saw_dicom) and bool(volumes.dicom_files(pet))
+        reads_dicom = not (known and known.saw_dicom) and bool(volumes.dicom_source(pet))
         if not known or reads_dicom:
             masks.kept.clear()
         conversion = known if known and not reads_dicom else case.new_conversion()
@@ -179,10 +161,12 @@ class PETAffinitySegmentLogic(ScriptedLoadableModuleLogic):
             "region": masks.region,
         }
         arguments |= {"exclude": masks.excluded, "kept": masks.kept if quick else [], **choices.extras}
-        return Task("pulmoseg.scene.child_work:analyse_pet", arguments, lambda found: _deliver(case, found), quick)
+        return Task("pulmoseg.scene.child_pet:analyse_pet", arguments, partial(pet_delivery.deliver, case), quick)
 
     def _masks_of(self, case: Case, stored: Volume) -> _Masks:
         """Kept between runs, as seeds change far more often than regions do."""
+        from pulmoseg.pet.boxes import bounds
+
         case.check_parts()
         key = case.node.GetImageData().GetMTime(), stored.geometry.affine.tobytes(), case.units, case.parts_signature()
         if not self._masks or key != self._masks.key:
@@ -192,58 +176,3 @@ class PETAffinitySegmentLogic(ScriptedLoadableModuleLogic):
             excluded = (Volume(reduce(np.logical_or, masks), stored.geometry),) if masks else ()
             self._masks = _Masks(key, None if region is None else Volume(region, stored.geometry), excluded, size)
         return self._masks
-
-
-def _deliver(case: Case, found: Analysis) -> Node:
-    pet, result, unit = case.node, found.result, found.conversion.unit
-    volumes.require_unchanged(pet, result.labels.voxels.shape)
-    case.conversion = found.conversion
-    is_new = not nodes.find(pet, GROUPS)
-    groups = segments.output_for(pet, GROUPS)
-    if is_new:
-        _as_backdrop(groups.GetDisplayNode())
-    segments.write(groups, GROUPS, pet, result.groups.voxels, result.group_segments, surface=None, keep_edits=False)
-    lesions = segments.output_for(pet, LESIONS)
-    labels, named = pooled(result)
-    notes = [*found.conversion.notes, *result.notes, *volumes.warp_notes(pet)]
-    if (source := nodes.linked(case.region, "LungsOf")) and source is not pet:
-        notes.append(LUNGS_NOTE)
-    if len(named) < len(result.lesions):
-        notes.append(f"There are {len(result.lesions)} foci, perhaps of noise, so the faintest share one segment.")
-    surface = len(named) == len(result.lesions) and int(np.count_nonzero(labels)) < _MOST_IN_3D
-    notes += segments.write(lesions, LESIONS, pet, labels, named, surface=surface)
-    hottest = result.lesions[0].hottest_lps_mm if result.lesions else None
-    nodes.save(lesions, PetRecord(tuple(notes), unit, tuple(result.thresholds.tolist()), result.lowest_group, hottest))
-
-    pet_plots.histogram(pet, result.histogram, unit)
-    pet_plots.sensitivity(pet, found.sensitivity)
-    if found.groups is None:
-        tables.remove(pet, pet_measures.GROUP_TABLE)
-    else:
-        tables.write_table(pet, pet_measures.GROUP_TABLE, f"{pet.GetName()} group table", records(found.groups, unit))
-    _write_affinity(pet, found.affinity)
-    pet_measures.keeper().watch()
-    pet_measures.keeper().outdate(pet)
-    return lesions
-
-
-def _as_backdrop(display: Node) -> None:
-    """A faint tint, through which the PET shows."""
-    display.SetVisibility2DOutline(False)
-    display.SetOpacity2DFill(0.25)
-    display.SetVisibility3D(False)
-
-
-def _write_affinity(pet: Node, affinity: Volume | None) -> None:
-    if affinity is None:
-        return tables.remove(pet, AFFINITY)
-    node = nodes.find_or_add(pet, AFFINITY, "vtkMRMLScalarVolumeNode", f"{pet.GetName()} affinity")
-    volumes.fill(node, affinity)
-    node.SetIJKToRASMatrix(volumes.ijk_to_ras(pet))
-    node.SetAndObserveTransformNodeID(pet.GetTransformNodeID())
-    display = node.GetDisplayNode()
-    display.SetAndObserveColorNodeID("vtkMRMLColorTableNodeIron")
-    display.AutoWindowLevelOff()
-    display.SetWindowLevelMinMax(0, 1)
-    display.SetThreshold(1e-6, 2)
-    display.ApplyThresholdOn()

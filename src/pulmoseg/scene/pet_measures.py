@@ -2,24 +2,25 @@
 
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
-from functools import cache
-from typing import Any
+from functools import cache, cached_property
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import qt
 import slicer
 from slicer.util import VTKObservationMixin
 
 from pulmoseg.errors import PulmoSegError
 from pulmoseg.image.volume import Volume
-from pulmoseg.pet.follow_up import FollowUp, follow_up
-from pulmoseg.pet.measure import PetTable, Row, measure_labels
-from pulmoseg.report.pet_tables import lesion_records, visit_records
 from pulmoseg.scene import nodes, pet_plots, regions, segments, tables, volumes
 from pulmoseg.scene.nodes import Node
 from pulmoseg.scene.pet_case import LESIONS, POOL, Case
 
+if TYPE_CHECKING:
+    from pulmoseg.pet.follow_up import FollowUp
+    from pulmoseg.pet.measure import PetTable
+
 TABLE, GROUP_TABLE, FOLLOW_UP_TABLE = "LesionTable", "GroupTable", "FollowUpTable"
+_OVERLAP = "Where segments overlap, the voxels count for the first of them only."
 
 
 @dataclass(frozen=True)
@@ -32,10 +33,12 @@ class Measured:
     """One for each label."""
     notes: tuple[str, ...] = ()
 
-    @property
-    def table(self) -> PetTable | None:
+    @cached_property
+    def table(self) -> "PetTable | None":
         if not self.values:
             return None
+        from pulmoseg.pet.measure import PetTable, Row
+
         lesions, total = tuple(Row(**row) for row in self.values["lesions"]), self.values["total"]
         return replace(PetTable(**self.values), lesions=lesions, groups=(), total=total and Row(**total))
 
@@ -45,6 +48,8 @@ def measured(pet: Node | None) -> Measured:
 
 
 def _publish(pet: Node, record: Measured) -> None:
+    from pulmoseg.report.pet_tables import lesion_records
+
     if nodes.is_saved(nodes.find(pet, TABLE), record):
         return
     table = record.table
@@ -62,33 +67,27 @@ def measure(pet: Node) -> None:
 
 
 def _measured_now(case: Case) -> Measured:
+    from pulmoseg.pet.measure import measure_labels
+
     stored, node = volumes.volume_of(case.node), nodes.find(case.node, LESIONS)
     conversion = case.current_conversion(stored)
     if not (conversion and node):
         raise PulmoSegError("The PET, its unit or its lesions have changed. Press Apply to measure again.")
-    segmentation, parts = node.GetSegmentation(), case.parts()
-    keys = [k for k in segmentation.GetSegmentIDs() if not segments.is_set_aside(node, k) and (node, k) not in parts]
-    labels, names, candidates = np.zeros(stored.voxels.shape, np.uint8 if len(keys) < 256 else np.uint16), {}, []
-    notes = set()
-    for label, key in enumerate(keys, 1):
-        segment = segmentation.GetSegment(key)
-        names[label] = segment.GetName()
-        if segments.written_name(segment).startswith("Candidate"):
-            candidates.append(label)
-        if patch := regions.segment_patch(node, key, case.node):
-            free = patch.mask & (labels[patch.box] == 0)
-            labels[patch.box][free] = label
-            if (free != patch.mask).any():
-                notes.add("Where segments overlap, the voxels count for the first of them only.")
+    parts = case.parts()
+    keys = [key for key in segments.counted(node) if (node, key) not in parts]
+    labels, overlap = regions.label_map(node, {key: label for label, key in enumerate(keys, 1)}, case.node)
+    by_label = dict(enumerate(map(node.GetSegmentation().GetSegment, keys), 1))
+    candidates = [label for label, part in by_label.items() if segments.written_name(part).startswith("Candidate")]
     pet = conversion.applied(stored)
     table = measure_labels(pet, Volume(labels, pet.geometry), candidates=candidates, peak_ml=case.settings.peak_ml)
-    table = replace(table, lesions=tuple(replace(row, name=names[row.label or 0]) for row in table.lesions))
+    rows = tuple(replace(row, name=by_label[row.label or 0].GetName()) for row in table.lesions)
+    table = replace(table, lesions=rows)
     if has_pool(table):
         table = replace(table, largest_distance_mm=None)
-    return Measured(asdict(table), tuple(keys), tuple(notes))
+    return Measured(asdict(table), tuple(keys), (_OVERLAP,) if overlap else ())
 
 
-def has_pool(table: PetTable) -> bool:
+def has_pool(table: "PetTable") -> bool:
     """Whether one counted row stands for many lesions, so that they cannot be counted from the rows."""
     return any(row.name.endswith(POOL) and not row.candidate for row in table.lesions)
 
@@ -98,8 +97,10 @@ def time_points() -> list[Case]:
     return [case for case in cases if case.time_point.week is not None]
 
 
-def course() -> FollowUp:
+def course() -> "FollowUp":
     """Of all the PETs that have been given a week."""
+    from pulmoseg.pet.follow_up import follow_up
+
     cases, found = time_points(), []
     for case in cases:
         if not (table := measured(case.node).table):
@@ -108,12 +109,10 @@ def course() -> FollowUp:
     return follow_up([case.time_point.week or 0 for case in cases], found)
 
 
-def follow_up_owner() -> Node | None:
-    return slicer.mrmlScene.GetSingletonNode("PETAffinitySegment", "vtkMRMLScriptedModuleNode")
+def _publish_course() -> None:
+    from pulmoseg.report.pet_tables import visit_records
 
-
-def publish_course() -> None:
-    if not (owner := follow_up_owner()):
+    if not (owner := slicer.mrmlScene.GetSingletonNode("PETAffinitySegment", "vtkMRMLScriptedModuleNode")):
         return
     try:
         found = course()
@@ -158,7 +157,7 @@ class Keeper(VTKObservationMixin):
         self.addObserver(scene, scene.EndBatchProcessEvent, self.watch)
         self.addObserver(scene, scene.NodeRemovedEvent, self._removed)
         for node in slicer.util.getNodesByClass("vtkMRMLSegmentationNode"):
-            if pet := nodes.linked(node, f"{LESIONS}Of"):
+            if pet := nodes.owner_of(node, LESIONS):
                 for event in (
                     *(changes.SourceRepresentationModified, changes.SegmentAdded, changes.SegmentRemoved),
                     *(changes.SegmentModified, node.TransformModifiedEvent),
@@ -180,7 +179,7 @@ class Keeper(VTKObservationMixin):
         stale, self._stale = self._stale, set()
         for pet in filter(slicer.mrmlScene.IsNodePresent, stale):
             measure(pet)
-        publish_course()
+        _publish_course()
         for listener in self.listeners:
             listener()
 
@@ -191,7 +190,7 @@ class Keeper(VTKObservationMixin):
 
     def _changed(self, node: Node, _event: str) -> None:
         if not slicer.mrmlScene.IsClosing():
-            pet = nodes.linked(node, f"{LESIONS}Of") or node
+            pet = nodes.owner_of(node, LESIONS) or node
             # The table is not emptied here: saving merges a segmentation's layers, which looks like an edit.
             if nodes.find(pet, TABLE):
                 self._stale.add(pet)

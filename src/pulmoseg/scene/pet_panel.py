@@ -1,19 +1,19 @@
 """The panel of PET Affinity Segment."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import qt
 import slicer
 
-from pulmoseg.scene import exports, nodes, pet_measures, pet_plots, samples, views, volumes
+from pulmoseg.scene import nodes, pet_measures, pet_plots, samples, views, volumes
 from pulmoseg.scene.job import Job
 from pulmoseg.scene.nodes import Node
 from pulmoseg.scene.panel import Panel
-from pulmoseg.scene.pet_case import GROUPS, LESIONS, POINT_ROLES, Case, unsteered
+from pulmoseg.scene.pet_case import AFFINITY, GROUPS, LESIONS, POINT_ROLES, Case, unsteered
 from pulmoseg.scene.pet_controls import RegionControls, SteeringControls, bind_settings, bind_units
-from pulmoseg.scene.pet_logic import AFFINITY, PETAffinitySegmentLogic
+from pulmoseg.scene.pet_logic import PETAffinitySegmentLogic
 from pulmoseg.scene.pet_results import ResultControls
 from pulmoseg.scene.placing import is_placing
 
@@ -98,7 +98,7 @@ class PETAffinitySegmentWidget(Panel):
         if chart and chart.GetID() != slicer.app.applicationLogic().GetSelectionNode().GetActivePlotChartID():
             slicer.modules.plots.logic().ShowChartInLayout(chart)
 
-    def _run(self, then: Any = lambda: None) -> None:
+    def _run(self, then: Callable[[], None] = lambda: None) -> None:
         self._timer.stop()
         pet, self._followed = self.scan, self.case.signature()
         had_map = nodes.find(pet, AFFINITY)
@@ -130,7 +130,7 @@ class PETAffinitySegmentWidget(Panel):
                 node.SetDisplayVisibility(scan is pet)
 
     def _export(self) -> None:
-        exports.ask(self, lambda folder: self.logic.export_task(self.scan, folder))
+        self.export(lambda folder: self.logic.export_task(self.scan, folder))
 
     def _show_groups(self) -> None:
         if groups := nodes.find(self.scan, GROUPS):

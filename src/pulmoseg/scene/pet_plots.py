@@ -1,19 +1,22 @@
 """The three charts of the PET module. Each is drawn, or removed when there is nothing to show."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 
-from pulmoseg.pet.explore import Sensitivity
-from pulmoseg.pet.follow_up import FollowUp
-from pulmoseg.pet.grouping import Histogram
-from pulmoseg.report.pet_tables import uptake_headings
 from pulmoseg.scene.nodes import Node
 from pulmoseg.scene.tables import Series, remove, write_chart
+
+if TYPE_CHECKING:
+    from pulmoseg.pet.explore import Sensitivity
+    from pulmoseg.pet.follow_up import FollowUp
+    from pulmoseg.pet.grouping import Histogram
 
 HISTOGRAM, SENSITIVITY, FOLLOW_UP = "HistogramChart", "SensitivityChart", "FollowUpChart"
 _GREY, _BLUE, _ORANGE, _GREEN = (0.65, 0.65, 0.65), (0.0, 0.45, 0.7), (0.84, 0.37, 0.0), (0.0, 0.62, 0.45)
 
 
-def histogram(pet: Node, found: Histogram, unit: str | None) -> None:
+def histogram(pet: Node, found: "Histogram", unit: str | None) -> None:
     # On a linear axis the background would flatten the lesions to nothing.
     counts, curve = (np.log10(1 + np.maximum(values, 0)) for values in (found.counts, found.curve))
     posts = np.outer(np.interp(found.thresholds, found.values, curve), [0, 1, 0]).ravel()
@@ -26,7 +29,7 @@ def histogram(pet: Node, found: Histogram, unit: str | None) -> None:
     write_chart(pet, HISTOGRAM, f"{pet.GetName()} histogram", (unit or "Stored value", "log10(1 + voxels)"), lines)
 
 
-def sensitivity(pet: Node, found: Sensitivity | None) -> None:
+def sensitivity(pet: Node, found: "Sensitivity | None") -> None:
     if not found:
         return remove(pet, SENSITIVITY)
     line = Series("Before any edit", found.percents, found.volumes_ml, _BLUE, markers=True)
@@ -34,7 +37,9 @@ def sensitivity(pet: Node, found: Sensitivity | None) -> None:
     write_chart(pet, SENSITIVITY, f"{pet.GetName()} volume by threshold", axes, [line])
 
 
-def follow_up(owner: Node, course: FollowUp | None) -> None:
+def follow_up(owner: Node, course: "FollowUp | None") -> None:
+    from pulmoseg.report.pet_tables import uptake_headings
+
     if not course:
         return remove(owner, FOLLOW_UP)
     times, totals = [visit.time for visit in course.visits], [visit.total for visit in course.visits]

@@ -1,14 +1,11 @@
 """The PET panel's tables, with Keep and Drop, and its follow-up."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from pulmoseg.errors import PulmoSegError
-from pulmoseg.pet.measure import Row
-from pulmoseg.report.pet_tables import shown
 from pulmoseg.scene import nodes, pet_measures, pet_plots, regions, segments, views, volumes
 from pulmoseg.scene.nodes import Node
 from pulmoseg.scene.panel import Choice
@@ -16,9 +13,21 @@ from pulmoseg.scene.pet_case import LESIONS, POOL, unsteered
 from pulmoseg.scene.table_view import TableView
 
 if TYPE_CHECKING:
+    from pulmoseg.pet.measure import PetTable, Row
     from pulmoseg.scene.pet_panel import PETAffinitySegmentWidget as PetPanel
 
 _PLOTS = Choice({"histogram": "Histogram and groups", "sensitivity": "Volume by threshold", "follow-up": "Follow-up"})
+
+
+def _total_in_words(table: "PetTable") -> str:
+    from pulmoseg.report.pet_tables import shown
+
+    if not (table.total and table.lesions):
+        return ""
+    count, distance = sum(not row.candidate for row in table.lesions), table.largest_distance_mm
+    apart = f", up to {distance:.3g} mm apart" if distance else ""
+    over = "Over " if pet_measures.has_pool(table) else ""
+    return f"{over}{count} lesion{'s' * (count != 1)}, {shown(table.total.volume_ml)} ml in all{apart}."
 
 
 class ResultControls:
@@ -33,13 +42,13 @@ class ResultControls:
         panel.bind(ui.weekBox, lambda: panel.case, "time_point", "week", then=self._week_changed)
         panel.shown.append(self._show)
 
-    def _selected(self) -> tuple[Row, str] | None:
+    def _selected(self) -> "tuple[Row, str] | None":
         """The selected lesion, and its segment's ID."""
         record, index = pet_measures.measured(self._panel.scan), self._ui.lesionTable.currentRow()
-        rows: Sequence[Row] = record.table.lesions if record.table else ()
+        rows = record.table.lesions if record.table else ()
         return (rows[index], record.segment_ids[(rows[index].label or 0) - 1]) if 0 <= index < len(rows) else None
 
-    def _hottest(self, row: Row) -> np.ndarray:
+    def _hottest(self, row: "Row") -> np.ndarray:
         return volumes.geometry_of(self._panel.scan).to_index(np.array(row.hottest_lps_mm))
 
     def _jump(self) -> None:
@@ -58,7 +67,7 @@ class ResultControls:
         # With a "lesion" point left in it, the focus would be parted between the two points.
         if kept and selected and (patch := regions.segment_patch(nodes.find(pet, LESIONS), selected[1], pet)):
             near, to_ijk = (
-                patch.grown(1, volumes.geometry_of(pet).shape),
+                patch.grown(1, volumes.shape_of(pet)),
                 volumes.ijk_to_parent_of(pet, None).GetInverse(),
             )
             for k in reversed(range(kept.GetNumberOfControlPoints())):
@@ -87,14 +96,7 @@ class ResultControls:
         ui.dropButton.enabled, ui.keepButton.enabled = is_ours, bool(is_ours and selected and selected[0].candidate)
         ui.keepButton.visible = has_candidates = bool(table and any(row.candidate for row in table.lesions))
         ui.keepAllBox.visible = has_candidates or self._panel.case.settings.keep_candidates
-        ui.totalLabel.text = ""
-        if table and table.total and table.lesions:
-            count, distance = sum(not row.candidate for row in table.lesions), table.largest_distance_mm
-            apart = f", up to {distance:.3g} mm apart" if distance else ""
-            over = "Over " if pet_measures.has_pool(table) else ""
-            ui.totalLabel.text = (
-                f"{over}{count} lesion{'s' * (count != 1)}, {shown(table.total.volume_ml)} ml in all{apart}."
-            )
+        ui.totalLabel.text = _total_in_words(table) if table else ""
         self._show_follow_up()
 
     def _show_follow_up(self) -> None:

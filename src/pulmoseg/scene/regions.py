@@ -1,6 +1,7 @@
 """Markups ROIs and segments as masks on a volume's grid."""
 
 from itertools import product
+from typing import TYPE_CHECKING
 
 import numpy as np
 import slicer
@@ -8,11 +9,12 @@ import vtk
 from vtk.util.numpy_support import vtk_to_numpy
 
 from pulmoseg.errors import PulmoSegError
-from pulmoseg.image.resample import mask_on
 from pulmoseg.image.volume import Volume
-from pulmoseg.pet.boxes import Patch, bounds, whole
 from pulmoseg.scene import volumes
 from pulmoseg.scene.nodes import Node
+
+if TYPE_CHECKING:
+    from pulmoseg.pet.boxes import Patch
 
 LABELMAP = slicer.vtkSegmentationConverter.GetSegmentationBinaryLabelmapRepresentationName()
 _KINDS = ("vtkMRMLMarkupsROINode", "vtkMRMLSegmentationNode", "vtkMRMLLabelMapVolumeNode")
@@ -55,15 +57,24 @@ def region_mask(region: Node, segment: str | None, volume: Node) -> np.ndarray:
     if region.IsA("vtkMRMLMarkupsROINode"):
         patches = [_roi_patch(region, volume)]
     elif region.IsA("vtkMRMLLabelMapVolumeNode"):
-        to_node = slicer.util.arrayFromVTKMatrix(volumes.ijk_to_ras(region))
         inside = volumes.volume_of(region).voxels != 0
-        patches = [_sampled(inside, to_node, volumes.ijk_to_parent_of(volume, region), volume)]
+        patches = [_sampled(inside, volumes.stored_matrix(region), volumes.ijk_to_parent_of(volume, region), volume)]
     else:
         patches = [segment_patch(region, key, volume) for key in ([segment] if segment else segment_ids(region)) if key]
-    mask = np.zeros(volume.GetImageData().GetDimensions()[::-1], bool)
+    mask = np.zeros(volumes.shape_of(volume), bool)
     for patch in filter(None, patches):
         mask[patch.box] |= patch.mask
     return mask
+
+
+def label_map(node: Node, values: dict[str, int], volume: Node) -> tuple[np.ndarray, bool]:
+    """Segments, by ID, filled with their values; and whether any overlap, where the first one counts."""
+    labels, overlap = np.zeros(volumes.shape_of(volume), np.min_scalar_type(max(values.values(), default=0))), False
+    for key, value in reversed(values.items()):
+        if patch := segment_patch(node, key, volume):
+            overlap |= bool(labels[patch.box][patch.mask].any())
+            labels[patch.box][patch.mask] = value
+    return labels, overlap
 
 
 def voxels_of(image: slicer.vtkOrientedImageData) -> np.ndarray:
@@ -72,8 +83,10 @@ def voxels_of(image: slicer.vtkOrientedImageData) -> np.ndarray:
     return vtk_to_numpy(image.GetPointData().GetScalars()).reshape(image.GetDimensions()[::-1])
 
 
-def segment_patch(node: Node, key: str, volume: Node) -> Patch | None:
+def segment_patch(node: Node, key: str, volume: Node) -> "Patch | None":
     """None if no voxel of the volume lies in the segment."""
+    from pulmoseg.pet.boxes import bounds
+
     segment = node.GetSegmentation().GetSegment(key)
     if not segment:
         raise PulmoSegError(f"The chosen segment of {node.GetName()} was deleted. Choose another.")
@@ -90,7 +103,7 @@ def segment_patch(node: Node, key: str, volume: Node) -> Patch | None:
     return _sampled(mask[box], to_node, volumes.ijk_to_parent_of(volume, node), volume)
 
 
-def _roi_patch(roi: Node, volume: Node) -> Patch | None:
+def _roi_patch(roi: Node, volume: Node) -> "Patch | None":
     size = roi.GetSize()
     if min(size) <= 0:
         raise PulmoSegError(f"{roi.GetName()} has no size yet. Draw it on the image.")
@@ -101,9 +114,12 @@ def _roi_patch(roi: Node, volume: Node) -> Patch | None:
 
 def _sampled(
     mask: np.ndarray, to_space: np.ndarray, ijk_to_space: vtk.vtkGeneralTransform, volume: Node
-) -> Patch | None:
+) -> "Patch | None":
     """A mask on the volume's grid, given how the IJK of each reaches one common space."""
-    shape, matrix = volume.GetImageData().GetDimensions()[::-1], volumes.as_matrix(ijk_to_space)
+    from pulmoseg.image.resample import mask_on
+    from pulmoseg.pet.boxes import Patch, whole
+
+    shape, matrix = volumes.shape_of(volume), volumes.as_matrix(ijk_to_space)
     if matrix is None:
         found = Patch(whole(shape), _through_warp(mask, to_space, ijk_to_space, shape))
     else:

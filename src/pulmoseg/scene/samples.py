@@ -41,7 +41,7 @@ def chest() -> Task:
         views.show_volume(node)
         return node
 
-    return Task("pulmoseg.scene.child_work:simulated_chest", {}, deliver, reports=False)
+    return Task("pulmoseg.scene.child_airway:simulated_chest", {}, deliver, reports=False)
 
 
 def pet(*, body: bool = False) -> Task:
@@ -61,8 +61,8 @@ def _add_pet(simulated: Any, body: bool) -> Node:
     display.AutoWindowLevelOff()
     display.SetWindowLevelMinMax(0, 6)
     if not body:
-        lungs = segments.output_for(case.node, "Lungs")
-        segments.write(lungs, "Lungs", case.node, simulated.region.voxels, [LUNGS], surface=None)
+        lungs = segments.output_for(case.node, LUNGS.name)
+        segments.write(lungs, LUNGS.name, case.node, simulated.region.voxels, [LUNGS], surface=None)
         lungs.GetDisplayNode().SetVisibility2DFill(False)
         case.set_region(lungs)
     slicer.util.setSliceViewerLayers(background=case.node, fit=True)

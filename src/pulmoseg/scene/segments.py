@@ -2,20 +2,19 @@
 
 import zlib
 from collections.abc import Iterator, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
 import slicer
 import vtk
-from scipy import ndimage
 
 from pulmoseg.errors import PulmoSegError
 from pulmoseg.image.labels import Segment
 from pulmoseg.image.volume import Box
-from pulmoseg.pet.boxes import bounds, shifted, whole
 from pulmoseg.scene import nodes, volumes
 from pulmoseg.scene.nodes import Node
-from pulmoseg.scene.regions import LABELMAP, voxels_of
+from pulmoseg.scene.regions import LABELMAP, segment_ids, voxels_of
 
 SURFACE = slicer.vtkSegmentationConverter.GetSegmentationClosedSurfaceRepresentationName()
 _OWNER, _PRINT, _NAME = "PulmoSeg.Owner", "PulmoSeg.Fingerprint", "PulmoSeg.Name"
@@ -45,9 +44,10 @@ def written_name(segment: Any) -> str:
     return tag(segment, _NAME)
 
 
-def is_set_aside(node: Node, key: str) -> bool:
-    """Whether it is an edit of an earlier result."""
-    return tag(node.GetSegmentation().GetSegment(key), _OWNER) == _SET_ASIDE
+def counted(node: Node) -> list[str]:
+    """The IDs of all segments but the edits of earlier results."""
+    keys = filter(None, segment_ids(node))
+    return [key for key in keys if tag(node.GetSegmentation().GetSegment(key), _OWNER) != _SET_ASIDE]
 
 
 def check_output(node: Node) -> None:
@@ -87,12 +87,12 @@ def write(
     leaves it to the user whether they are shown in 3D.
     """
     segmentation = node.GetSegmentation()
+    surface = segmentation.ContainsRepresentation(SURFACE) if surface is None else surface
     # With an image each, a segment's surface and fingerprint cost only its own size. Groups draw faster from one.
     images = {
         label: _labelmap(voxels, box, volume, node, np.eye(4) if to_index is None else to_index)
-        for label, box, voxels in _layers(labels, apart=keep_edits)
+        for label, box, voxels in _layers(labels, apart=keep_edits or surface)
     }
-    surface = segmentation.ContainsRepresentation(SURFACE) if surface is None else surface
     with slicer.util.NodeModify(node.GetDisplayNode()), slicer.util.NodeModify(node):
         notes = _set_edits_aside(node, role) if keep_edits else ()
         old = ours(node, role)
@@ -103,13 +103,13 @@ def write(
                 segmentation.SeparateSegmentLabelmap(key)
         # Segments are reused, which keeps what the user chose to hide, and spares Slicer rebuilding its pipelines.
         reusable = {tag(segment, _NAME): key for key, segment in old.items()}
-        order = []
+        order, same = [], cache(_same)  # Groups share one image.
         for entry in segments:
             key = reusable.pop(entry.name, "")
             segment = old.pop(key) if key else _described(entry)
             image = images.get(entry.label) or images[0]
             order.append(key or segmentation.GenerateUniqueSegmentID())
-            if key and segment.GetLabelValue() == entry.label and _same(segment.GetRepresentation(LABELMAP), image):
+            if key and segment.GetLabelValue() == entry.label and same(segment.GetRepresentation(LABELMAP), image):
                 continue
             segment.RemoveRepresentation(SURFACE)
             segment.SetLabelValue(entry.label)
@@ -144,6 +144,10 @@ def _described(entry: Segment) -> Any:
 
 def _layers(labels: np.ndarray, *, apart: bool) -> Iterator[tuple[int, Box, np.ndarray]]:
     """Each label's box and its voxels there. Under 0 come all labels together or, if they are `apart`, none."""
+    from scipy import ndimage
+
+    from pulmoseg.pet.boxes import bounds, shifted, whole
+
     box = bounds(labels) if labels.any() else whole((1, 1, 1))
     if not apart:
         yield 0, box, labels[box]
@@ -170,8 +174,7 @@ def _labelmap(voxels: np.ndarray, box: Box, volume: Node, node: Node, to_index: 
     if (matrix := volumes.as_matrix(to_node)) is not None:
         image.SetImageToWorldMatrix(slicer.util.vtkMatrixFromArray(matrix @ to_ijk))
     else:
-        stored = slicer.util.arrayFromVTKMatrix(volumes.ijk_to_ras(volume))
-        image.SetImageToWorldMatrix(slicer.util.vtkMatrixFromArray(stored @ to_ijk))
+        image.SetImageToWorldMatrix(slicer.util.vtkMatrixFromArray(volumes.stored_matrix(volume) @ to_ijk))
         between = vtk.vtkGeneralTransform()
         parents = volume.GetParentTransformNode(), node.GetParentTransformNode()
         slicer.vtkMRMLTransformNode.GetTransformBetweenNodes(*parents, between)
@@ -180,6 +183,8 @@ def _labelmap(voxels: np.ndarray, box: Box, volume: Node, node: Node, to_index: 
 
 
 def _fingerprint(segment: Any) -> str:
+    from pulmoseg.pet.boxes import bounds
+
     mask = voxels_of(segment.GetRepresentation(LABELMAP)) == segment.GetLabelValue()
     return str(zlib.crc32(np.packbits(mask[bounds(mask)]).data)) if mask.any() else "empty"
 

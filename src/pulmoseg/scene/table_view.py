@@ -1,12 +1,11 @@
 """A table node in a panel."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 import qt
 
-from pulmoseg.report.pet_tables import shown
 from pulmoseg.scene.nodes import Node
 
 
@@ -15,33 +14,41 @@ class TableView:
 
     def __init__(self, widget: Any, heading: Callable[[str], str] = str) -> None:
         self._widget, self._heading = widget, heading
-        self._cells: list[list[str]] = []
+        self._modified: int | None = None
+        self._columns: dict[str, list[str]] = {}
         widget.verticalHeader().hide()
         widget.verticalHeader().defaultSectionSize = widget.verticalHeader().minimumSectionSize
 
     def show(self, node: Node | None) -> None:
         table = node and node.GetTable()
-        columns = [table.GetColumn(index) for index in range(table.GetNumberOfColumns())] if table else []
-        cells = [
-            [
-                self._heading(column.GetName()).replace(" (", "\n("),
-                *map(_text, map(column.GetValue, range(column.GetNumberOfValues()))),
-            ]
-            for column in columns
-            if column.GetName() != "Label"
-        ]
-        if cells == self._cells:
+        modified = table.GetMTime() if table else None  # No two VTK objects have the same.
+        if modified != self._modified:
+            self._modified = modified
+            self._fill(_texts(table) if table else {})
+
+    def _fill(self, columns: dict[str, list[str]]) -> None:
+        if columns == self._columns:
             return
-        self._cells, widget = cells, self._widget
+        self._columns, widget = columns, self._widget
         widget.rowCount = 0
-        if cells:
-            widget.columnCount, widget.rowCount = len(cells), len(cells[0]) - 1
-            widget.setHorizontalHeaderLabels([column[0] for column in cells])
-            for index, column in enumerate(cells):
-                for row, text in enumerate(column[1:]):
-                    widget.setItem(row, index, qt.QTableWidgetItem(text))
+        if columns:
+            widget.columnCount, widget.rowCount = len(columns), max(map(len, columns.values()))
+            widget.setHorizontalHeaderLabels([self._heading(name).replace(" (", "\n(") for name in columns])
+            set_item, item = widget.setItem, qt.QTableWidgetItem
+            for index, column in enumerate(columns.values()):
+                for row, text in enumerate(column):
+                    set_item(row, index, item(text))
             widget.resizeColumnsToContents()
 
 
-def _text(value: Any) -> str:
-    return "" if isinstance(value, float) and np.isnan(value) else shown(value)
+def _texts(table: Any) -> dict[str, list[str]]:
+    from pulmoseg.report.pet_tables import shown
+
+    def text(value: Any) -> str:
+        return "" if isinstance(value, float) and math.isnan(value) else shown(value)
+
+    return {
+        column.GetName(): [text(column.GetValue(row)) for row in range(column.GetNumberOfValues())]
+        for column in map(table.GetColumn, range(table.GetNumberOfColumns()))
+        if column.GetName() != "Label"
+    }

@@ -56,26 +56,26 @@ def write_chart(owner: Node, role: str, name: str, axes: tuple[str, str], lines:
         chart.SetYAxisTitle(axes[1])
         chart.SetTitleFontSize(14)
         chart.SetLegendFontSize(12)
-        for index, line in enumerate(lines):
-            series = chart.GetNthPlotSeriesNode(index) if index < chart.GetNumberOfPlotSeriesNodes() else None
-            series = series or _add_series(chart, line)
-            series.SetName(line.name)
-            _fill(series.GetTableNode(), {"x": line.x, "y": line.y})
+        drawn = [line for line in lines if np.size(line.x)]  # An empty one would still be in the legend.
+        old = _series_of(chart)
+        for index, line in enumerate(drawn):
+            _draw(old[index] if index < len(old) else _add_series(chart), line, name)
+        for series in old[len(drawn) :]:
+            _remove_series(series)
     return chart
 
 
-def _add_series(chart: Node, line: Series) -> Node:
+def _series_of(chart: Node) -> list[Node]:
+    return list(filter(None, map(chart.GetNthPlotSeriesNode, range(chart.GetNumberOfPlotSeriesNodes()))))
+
+
+def _add_series(chart: Node) -> Node:
     series, table = slicer.vtkMRMLPlotSeriesNode(), slicer.vtkMRMLTableNode()
-    table.SetName(f"{chart.GetName()} {line.name}")
     table.SetHideFromEditors(True)
-    _fill(table, {"x": line.x, "y": line.y})
-    series.SetName(line.name)
+    _fill(table, {"x": [0, 0], "y": [0, 0]})
     series.SetPlotType(series.PlotTypeScatter)
     series.SetXColumnName("x")
     series.SetYColumnName("y")
-    series.SetColor(*line.colour)
-    series.SetLineStyle(series.LineStyleSolid if line.line else series.LineStyleNone)
-    series.SetMarkerStyle(series.MarkerStyleCircle if line.markers else series.MarkerStyleNone)
     slicer.mrmlScene.AddNode(table)
     slicer.mrmlScene.AddNode(series)
     series.SetAndObserveTableNodeID(table.GetID())
@@ -83,12 +83,26 @@ def _add_series(chart: Node, line: Series) -> Node:
     return series
 
 
+def _draw(series: Node, line: Series, chart_name: str) -> None:
+    times = 2 if np.size(line.x) == 1 else 1  # VTK logs an error for a series of one point.
+    series.GetTableNode().SetName(f"{chart_name} {line.name}")
+    _fill(series.GetTableNode(), {"x": np.repeat(line.x, times), "y": np.repeat(line.y, times)})
+    with slicer.util.NodeModify(series):
+        series.SetName(line.name)
+        series.SetColor(*line.colour)
+        series.SetLineStyle(series.LineStyleSolid if line.line else series.LineStyleNone)
+        series.SetMarkerStyle(series.MarkerStyleCircle if line.markers else series.MarkerStyleNone)
+
+
+def _remove_series(series: Node) -> None:
+    for part in filter(None, (series, series.GetTableNode())):
+        slicer.mrmlScene.RemoveNode(part)
+
+
 def remove(owner: Node, role: str) -> None:
     """Takes a table, chart or map that is out of date from the scene."""
-    node = nodes.find(owner, role)
-    parts = []
-    if node and node.IsA("vtkMRMLPlotChartNode"):
-        for series in map(node.GetNthPlotSeriesNode, range(node.GetNumberOfPlotSeriesNodes())):
-            parts += [series, series.GetTableNode()]
-    for part in filter(None, [node, *parts]):
-        slicer.mrmlScene.RemoveNode(part)
+    if node := nodes.find(owner, role):
+        parts = _series_of(node) if node.IsA("vtkMRMLPlotChartNode") else []
+        slicer.mrmlScene.RemoveNode(node)
+        for series in parts:
+            _remove_series(series)

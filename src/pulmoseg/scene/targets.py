@@ -4,7 +4,7 @@ import numpy as np
 import slicer
 
 from pulmoseg.errors import PulmoSegError
-from pulmoseg.scene import nodes, regions, tree_case, volumes
+from pulmoseg.scene import nodes, regions, segments, volumes
 from pulmoseg.scene.nodes import Node
 from pulmoseg.scene.pet_case import LESIONS, POOL
 
@@ -13,8 +13,8 @@ def lesions() -> list[tuple[str, Node, str]]:
     """Of every segmented PET: how each reads, its segmentation and its segment's ID."""
     found = []
     for node in slicer.util.getNodesByClass("vtkMRMLSegmentationNode"):
-        if pet := nodes.linked(node, f"{LESIONS}Of"):
-            names = {key: node.GetSegmentation().GetSegment(key).GetName() for key in tree_case.counted(node)}
+        if pet := nodes.owner_of(node, LESIONS):
+            names = {key: node.GetSegmentation().GetSegment(key).GetName() for key in segments.counted(node)}
             found += [(f"{name} of {pet.GetName()}", node, key) for key, name in names.items() if POOL not in name]
     return found
 
@@ -22,7 +22,7 @@ def lesions() -> list[tuple[str, Node, str]]:
 def target_of(ct: Node, node: Node | None, segment: str | None) -> tuple[list[float], tuple[str, ...]]:
     """As an array index of the CT, with notes for the user."""
     if node and segment:
-        pet, key = nodes.linked(node, f"{LESIONS}Of") or ct, regions.segment_id(node, segment)
+        pet, key = nodes.owner_of(node, LESIONS) or ct, regions.segment_id(node, segment)
         if pet is not ct and node.GetTransformNodeID() != pet.GetTransformNodeID():
             raise PulmoSegError(f"{node.GetName()} has not moved with its PET. Put both under the same transform.")
         notes = _frame_notes(pet, ct)

@@ -10,6 +10,7 @@ import vtk
 
 from pulmoseg.errors import PulmoSegError
 from pulmoseg.scene import nodes, regions, segments, tables, volumes
+from pulmoseg.scene.branch_names import Names
 from pulmoseg.scene.nodes import Node
 from pulmoseg.scene.tables import Series
 
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from pulmoseg.airway.measure.analysis import TreeAnalysis
     from pulmoseg.airway.measure.routes import Place, Profile
 
+AIRWAYS, CONNECTED = "Airways", "Connected"
 BRANCHES, TABLE, STEPS, ROUTE, MARKS, PROFILE = "Branches", "BranchTable", "RouteTable", "Route", "Marks", "Profile"
 _FIRST = ("id", "name", "lobe", "generation", "length_mm", "mean_diameter_mm", "min_diameter_mm")
 _TEXT = ("name", "lobe", "segment", "lumen_source", "reason", "towards")
@@ -38,8 +40,7 @@ class TreeRecord:
     segment: str | None = None
     middles: Any = ()
     """One for each branch."""
-    names: Any = ()
-    """The user's, in order, each with the middle of its branch: ids change when the mask is edited."""
+    names: Names = ()
     colour: str = "segment"
     summary: tuple[str, ...] = ()
     profile_branch: int | None = None
@@ -57,25 +58,18 @@ def source(ct: Node | None) -> Node | None:
     return nodes.linked(nodes.find(ct, TABLE), "Source")
 
 
-def counted(node: Node) -> list[str]:
-    return [key for key in regions.segment_ids(node) if key and not segments.is_set_aside(node, key)]
-
-
 def mask_of(ct: Node, node: Node, key: str | None) -> np.ndarray:
     if key or not node.IsA("vtkMRMLSegmentationNode"):
         return regions.region_mask(node, key, ct)
-    mask = np.zeros(volumes.geometry_of(ct).shape, bool)
-    for patch in filter(None, (regions.segment_patch(node, part, ct) for part in counted(node))):
-        mask[patch.box] |= patch.mask
-    return mask
+    return regions.label_map(node, dict.fromkeys(segments.counted(node), 1), ct)[0].view(bool)
 
 
 def filled_in(ct: Node, node: Node, mask: np.ndarray) -> np.ndarray:
     filled = np.zeros(mask.shape, np.uint8)
-    if ct in (nodes.linked(node, "AirwaysOf"), nodes.linked(node, "ConnectedOf")):
+    if ct in (nodes.owner_of(node, AIRWAYS), nodes.owner_of(node, CONNECTED)):
         indices = np.array(nodes.load(node, Filled).indices, int)
         indices = indices[indices < mask.size]
-        filled.flat[indices] = mask.flat[indices]
+        filled.flat[indices] = mask.flat[indices] > 0
     return filled
 
 
@@ -148,8 +142,7 @@ def show_profile(ct: Node, analysis: "TreeAnalysis", profile: "Profile") -> tupl
     floor = np.where(np.isnan(y), profile.least_mm, y)
 
     def dot(name: str, place: "Place", colour: tuple[float, float, float]) -> Series:
-        # Each point is given twice, as VTK logs an error for a series of one.
-        return Series(name, [place.distance_mm] * 2, [place.diameter_mm or profile.least_mm] * 2, colour, False, True)
+        return Series(name, [place.distance_mm], [place.diameter_mm or profile.least_mm], colour, False, True)
 
     def where(place: "Place") -> str:
         width = f"{place.diameter_mm:.1f}" if place.diameter_mm else f"under {profile.least_mm:g}"
@@ -160,7 +153,7 @@ def show_profile(ct: Node, analysis: "TreeAnalysis", profile: "Profile") -> tupl
     percent = f"{'' if stenosis.diameter_mm else 'at least '}{stenosis.narrowing_percent:.0f}%"
     lines = (
         Series("Diameter", x, y, (0.12, 0.47, 0.71)),
-        Series("Filled in", x[profile.filled].repeat(2), floor[profile.filled].repeat(2), (1.0, 0.1, 0.1), False, True),
+        Series("Filled in", x[profile.filled], floor[profile.filled], (1.0, 0.1, 0.1), False, True),
         dot("Narrowest", profile.narrowest, (0.0, 0.0, 0.0)),
         dot(f"Narrowed by {percent}", stenosis, (0.9, 0.62, 0.0)),
     )

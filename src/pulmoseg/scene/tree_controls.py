@@ -7,7 +7,7 @@ import numpy as np
 import slicer
 
 from pulmoseg.errors import PulmoSegError
-from pulmoseg.scene import exports, nodes, targets, tree_case, views
+from pulmoseg.scene import nodes, targets, tree_case, views
 from pulmoseg.scene.nodes import Node
 from pulmoseg.scene.panel import NODE_CHANGED, Choice
 from pulmoseg.scene.placing import PlaceButton
@@ -105,14 +105,14 @@ class TreeControls:
         self._with_tree(find)
 
     def _export(self) -> None:
-        self._with_tree(lambda ct: exports.ask(self._panel, lambda folder: self._logic.tree_export_task(ct, folder)))
+        self._with_tree(lambda ct: self._panel.export(lambda folder: self._logic.tree_export_task(ct, folder)))
 
     def _show(self) -> None:
         ui, ct = self._ui, self._panel.scan
         table, steps, saved = nodes.find(ct, tree_case.TABLE), nodes.find(ct, tree_case.STEPS), tree_case.record(ct)
         mask = ui.treeSelector.currentNode()
         list_segments(ui.treeSegmentBox, mask, self._segment)
-        ui.measureButton.enabled = bool(ct and (mask or nodes.find(ct, "Airways"))) and not self._panel.job
+        ui.measureButton.enabled = bool(ct and (mask or nodes.find(ct, tree_case.AIRWAYS))) and not self._panel.job
         ui.treeResults.visible, ui.treeResults.enabled = bool(table), not self._panel.job
         row = ui.branchTable.currentRow()
         self._branches.show(table)

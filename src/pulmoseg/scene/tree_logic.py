@@ -1,6 +1,5 @@
 """Named branches, profiles and routes on MRML nodes."""
 
-import os
 from collections.abc import Callable
 from dataclasses import asdict, replace
 from typing import TYPE_CHECKING, Any
@@ -11,15 +10,15 @@ from pulmoseg.errors import PulmoSegError
 from pulmoseg.image.volume import Volume
 from pulmoseg.progress import Progress, silent
 from pulmoseg.scene import exports, install, nodes, regions, tables, targets, tree_case, volumes
+from pulmoseg.scene.branch_names import named
 from pulmoseg.scene.job import Task
 from pulmoseg.scene.nodes import Node
-from pulmoseg.scene.tree_case import BRANCHES, MARKS, PROFILE, ROUTE, STEPS, TABLE, TreeRecord
+from pulmoseg.scene.tree_case import AIRWAYS, BRANCHES, MARKS, PROFILE, ROUTE, STEPS, TABLE, TreeRecord
 
 if TYPE_CHECKING:
     from pulmoseg.airway.measure.analysis import TreeAnalysis
     from pulmoseg.airway.measure.routes import Route
 
-_SAME_BRANCH_MM = 2.0
 # The last tree, before the user's names. It is no part of a scene, and is traced again when it is missing.
 _kept: dict[tuple[str, str], "TreeAnalysis"] = {}
 
@@ -31,11 +30,11 @@ class TreeLogic:
         self, volumeNode: Node, maskNode: Node | None = None, segment: str | None = None, *, progress: Progress = silent
     ) -> Node:
         """Names and measures the CT's own airways, or any segmentation, segment or label map. Returns the table."""
-        return self.tree_task(volumeNode, maskNode, segment).run(progress)
+        return self.tree_task(volumeNode, maskNode, segment).call(progress)
 
     def tree_task(self, ct: Node, maskNode: Node | None, segment: str | None) -> Task:
         volumes.volume_of(ct)
-        node = maskNode or nodes.find(ct, "Airways")
+        node = maskNode or nodes.find(ct, AIRWAYS)
         if not node or node is nodes.find(ct, BRANCHES):
             raise PulmoSegError("Segment the CT first, or choose airways other than the coloured copy.")
         key = regions.segment_id(node, segment)
@@ -61,7 +60,7 @@ class TreeLogic:
 
     def analysis(self, volumeNode: Node) -> "TreeAnalysis":
         """With the user's names."""
-        return _named(self._traced(volumeNode), tree_case.record(volumeNode))[0]
+        return named(self._traced(volumeNode), tree_case.record(volumeNode).names)[0]
 
     def renameBranch(self, volumeNode: Node, branch: int | str, name: str | None) -> None:
         """`branch` is an id or a name. The tables, the colours and the route follow."""
@@ -91,11 +90,11 @@ class TreeLogic:
         saved = tree_case.record(volumeNode)
         return *saved.summary, *saved.path_notes
 
-    def exportTree(self, volumeNode: Node, folder: str | os.PathLike[str]) -> exports.Exported:
+    def exportTree(self, volumeNode: Node, folder: exports.Folder) -> exports.Exported:
         """Writes the files of `pulmoseg tree` into a new folder inside `folder`."""
         return self.tree_export_task(volumeNode, folder).run()
 
-    def tree_export_task(self, ct: Node, folder: str | os.PathLike[str]) -> Task:
+    def tree_export_task(self, ct: Node, folder: exports.Folder) -> Task:
         analysis, saved = self.analysis(ct), tree_case.record(ct)
         install.ensure(install.TREE_FILES)
         place = exports.new_folder(folder, ct, "tree")
@@ -110,7 +109,7 @@ class TreeLogic:
 
     def _traced(self, ct: Node) -> "TreeAnalysis":
         if task := self.restore_task(ct):
-            task.run()
+            task.call()
         return _kept[ct.GetID(), tree_case.record(ct).fingerprint]
 
     def _change(self, ct: Node, *, paint: bool = False, **changes: Any) -> None:
@@ -134,17 +133,6 @@ def _tracing(ct: Node, node: Node, key: str | None, mark: str, then: Callable[["
     return Task("pulmoseg:analyse_tree", arguments, deliver)
 
 
-def _named(analysis: "TreeAnalysis", saved: TreeRecord) -> tuple["TreeAnalysis", list[str]]:
-    notes = []
-    for middle, name in saved.names:
-        away = np.linalg.norm(analysis.tree.points_lps_mm - analysis.grid.to_lps(middle), axis=1)
-        if away.min() <= _SAME_BRANCH_MM:
-            analysis = analysis.renamed(int(analysis.tree.branch_of_point[away.argmin()]), name)
-        elif name:
-            notes.append(f"The branch that you named {name} is not in this tree.")
-    return analysis, notes
-
-
 def _route(analysis: "TreeAnalysis", saved: TreeRecord) -> "Route | None":
     return analysis.route(analysis.grid.to_lps(saved.target), scope_mm=saved.scope_mm) if saved.target else None
 
@@ -152,7 +140,7 @@ def _route(analysis: "TreeAnalysis", saved: TreeRecord) -> "Route | None":
 def _publish(ct: Node, traced: "TreeAnalysis", saved: TreeRecord, *, paint: bool) -> Node:
     from pulmoseg.report.tree_tables import branch_rows, rounded, route_sentences
 
-    analysis, lost = _named(traced, saved)
+    analysis, lost = named(traced, saved.names)
     route, notes = _route(analysis, saved), []  # What can be refused comes before any change.
     if paint:
         tree_case.paint(ct, analysis, saved.colour)

@@ -10,10 +10,12 @@ from pulmoseg.errors import PulmoSegError
 from pulmoseg.image.checks import not_grey
 from pulmoseg.image.volume import Geometry, Volume
 from pulmoseg.scene import nodes
+from pulmoseg.scene.conversion import DicomSource
 from pulmoseg.scene.nodes import Node
 
 Point = tuple[float, float, float]
 _FLIP = np.diag([-1.0, -1, 1, 1])
+_UIDS = "DICOM.instanceUIDs"
 REVERSED = [2, 1, 0, 3]
 
 
@@ -21,6 +23,11 @@ def ijk_to_ras(node: Node) -> vtk.vtkMatrix4x4:
     matrix = vtk.vtkMatrix4x4()
     node.GetIJKToRASMatrix(matrix)
     return matrix
+
+
+def stored_matrix(node: Node) -> np.ndarray:
+    """From IJK to RAS, without the node's transforms."""
+    return slicer.util.arrayFromVTKMatrix(ijk_to_ras(node))
 
 
 def ijk_to_parent_of(node: Node, other: Node | None) -> vtk.vtkGeneralTransform:
@@ -46,12 +53,14 @@ def geometry_from(ijk_to_world: np.ndarray, shape: tuple[int, ...]) -> Geometry:
     return Geometry(shape, (_FLIP @ ijk_to_world)[:, REVERSED])
 
 
+def shape_of(node: Node) -> tuple[int, ...]:
+    return node.GetImageData().GetDimensions()[::-1]
+
+
 def geometry_of(node: Node) -> Geometry:
     """The grid as it is shown. A warp is no grid, so under one it is the grid as it is stored."""
     matrix = as_matrix(ijk_to_parent_of(node, None))
-    if matrix is None:
-        matrix = slicer.util.arrayFromVTKMatrix(ijk_to_ras(node))
-    return geometry_from(matrix, node.GetImageData().GetDimensions()[::-1])
+    return geometry_from(stored_matrix(node) if matrix is None else matrix, shape_of(node))
 
 
 def warp_notes(node: Node) -> tuple[str, ...]:
@@ -77,14 +86,24 @@ def require_unchanged(node: Node, shape: tuple[int, ...]) -> None:
         raise PulmoSegError(f"{node.GetName()} was changed during the computation. Run it again.")
 
 
-def dicom_files(node: Node, limit: int | None = None) -> list[Path]:
+def _dicom_files(node: Node, limit: int | None = None) -> list[Path]:
     """The files that Slicer's DICOM module loaded the volume from, if they are all still there."""
     database = getattr(slicer, "dicomDatabase", None)
     if not (database and database.isOpen):
         return []
-    uids = (node.GetAttribute("DICOM.instanceUIDs") or "").split()[:limit]
+    uids = (node.GetAttribute(_UIDS) or "").split()[:limit]
     files = [Path(database.fileForInstance(uid)) for uid in uids]
     return files if all(file.is_file() for file in files) else []
+
+
+def dicom_source(node: Node) -> DicomSource | None:
+    files = _dicom_files(node)
+    return DicomSource(files[0], geometry_from(stored_matrix(node), shape_of(node))) if files else None
+
+
+def lacks_its_dicom(node: Node) -> bool:
+    """Whether it came from DICOM files that Slicer's database does not have."""
+    return bool(node.GetAttribute(_UIDS)) and not _dicom_files(node)
 
 
 def modality_of(node: Node) -> str | None:
@@ -92,7 +111,7 @@ def modality_of(node: Node) -> str | None:
 
 
 def dicom_value(node: Node, keyword: str) -> str | None:
-    for file in dicom_files(node, 1):
+    for file in _dicom_files(node, 1):
         import pydicom
 
         return pydicom.dcmread(file, specific_tags=[keyword], stop_before_pixels=True, force=True).get(keyword)

@@ -12,15 +12,16 @@ from pathlib import Path
 from typing import Any
 
 from pulmoseg.errors import PulmoSegError
+from pulmoseg.progress import Progress
 
 REQUEST, REPLY, WANTED = "request.pickle", "reply.pickle", "wanted"
 PROGRESS = "pulmoseg-progress "
 
 
-def call(function: str, arguments: dict[str, Any]) -> Any:
+def call(function: str, arguments: dict[str, Any], progress: Progress | None) -> Any:
     """`function` reads "module:name", so that Slicer's own process need not import it."""
     module, name = function.split(":")
-    return getattr(import_module(module), name)(**arguments)
+    return getattr(import_module(module), name)(**arguments, **({"progress": progress} if progress else {}))
 
 
 def _leave(folder: Path) -> None:
@@ -44,9 +45,10 @@ def main(folder: Path) -> None:
         except OSError:  # Slicer has gone.
             _leave(folder)
 
-    function, arguments, reports = pickle.loads((folder / REQUEST).read_bytes())
+    with (folder / REQUEST).open("rb") as request:
+        function, arguments, reports = pickle.load(request)
     try:
-        reply = call(function, arguments | ({"progress": progress} if reports else {}))
+        reply = call(function, arguments, progress if reports else None)
     except PulmoSegError as error:
         reply = error
     except MemoryError:
@@ -55,6 +57,7 @@ def main(folder: Path) -> None:
         pickle.dump(reply, file, pickle.HIGHEST_PROTOCOL)
     if not (folder / WANTED).exists():
         _leave(folder)
+    os._exit(0)  # Slicer waits for the exit, and unloading torch is slow.
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Steps that the child process strings together. Like `worker`, this runs where there is no scene."""
+"""All that one PET run works out. It needs no scene, so the child process can run it too."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,21 +11,6 @@ from pulmoseg.pet.segment import PreparedPet, prepare_pet, segment_prepared
 from pulmoseg.pet.settings import PetSettings, Point
 from pulmoseg.progress import Progress, silent
 from pulmoseg.scene.conversion import Conversion
-
-
-def simulated_chest() -> Volume:
-    """Only the CT: the class that holds it would load torch into Slicer."""
-    from pulmoseg.simulate.chest import simulate_chest
-
-    return simulate_chest().ct
-
-
-def connect(ct: Volume, mask: Volume, device: str, progress: Progress) -> tuple[Volume, int, int]:
-    """What was added, and how many pieces were joined and still stand apart; again, in no class that needs torch."""
-    from pulmoseg.airway.connect import connect_airways
-
-    found = connect_airways(ct, mask, device=device, progress=progress)
-    return found.added, found.joined, found.loose
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,137 @@
+"""The two Slicer modules, in the test host. CPU times include child processes. A panel's row ends with drawn views.
+
+python benchmarks/speed_slicer.py CT LABELS
+"""
+
+import os
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from timing import row
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "Testing"))
+
+import slicer
+from host import scenes, user
+from host.application import CHECKOUT, qSlicerApplication
+
+AIRWAYS, PET = "AirwaySegmentation", "PETAffinitySegment"
+
+
+def clocks() -> np.ndarray:
+    return np.array([time.perf_counter(), time.process_time() + sum(os.times()[2:4])])
+
+
+def timed(work: Callable[[], object]) -> np.ndarray:
+    start = clocks()
+    work()
+    return clocks() - start
+
+
+def report(what: str, interface: str, times: list[np.ndarray]) -> None:
+    row(what, interface, *np.transpose(times).tolist())
+
+
+def draw() -> None:
+    for name in ("Red", "Green", "Yellow", "3D"):
+        user.view(name).picture()
+
+
+def show(scan: Any) -> Any:
+    slicer.util.setSliceViewerLayers(background=scan, fit=True)
+    draw()
+    return scan
+
+
+def press(panel: Any, button: Any) -> None:
+    user.click(button)
+    user.finish(panel)
+    draw()
+
+
+def opening(name: str) -> np.ndarray:
+    with tempfile.TemporaryDirectory() as home:
+        app = qSlicerApplication(home)
+        return timed(lambda: (app.load_modules([CHECKOUT / name]), app.open_module(name), user.settle()))
+
+
+def airways(panel: Any, ct_path: str, labels_path: str) -> None:
+    from pulmoseg import read_volume
+    from pulmoseg.scene.volumes import add_volume
+
+    scan = read_volume(ct_path)
+    ct = show(add_volume(scan, "CT"))
+    report("Airways, Apply", "Panel", [timed(lambda: press(panel, panel.ui.applyButton))])
+    assert panel.logic.notes(ct), panel.ui.statusLabel.text
+    user.pick(panel.ui.treeSelector, scenes.load(labels_path, labels=True))
+    report("Branches, named and measured", "Panel", [timed(lambda: press(panel, panel.ui.measureButton))])
+    assert panel.logic.treeNotes(ct), panel.ui.statusLabel.text
+    slicer.mrmlScene.Clear(0)
+
+    ct, labels = add_volume(scan, "CT"), scenes.load(labels_path, labels=True)
+    report("Airways", "Logic class", [timed(lambda: panel.logic.process(ct))])
+    report("Branches, named and measured", "Logic class", [timed(lambda: panel.logic.measureBranches(ct, labels))])
+    slicer.mrmlScene.Clear(0)
+
+
+def pet(panel: Any) -> None:
+    from pulmoseg.scene.volumes import add_volume
+    from pulmoseg.simulate.pet_body import chest, whole_body
+
+    def new_scan(phantom: Any, region: bool) -> tuple[Any, Any]:
+        slicer.mrmlScene.Clear(0)
+        node = show(add_volume(phantom.pet, "PET"))
+        user.pick(panel.ui.regionSelector, box := scenes.box((0, 0, 30), (260, 176, 176)) if region else None)
+        return node, box
+
+    def by_logic(node: Any, box: Any) -> np.ndarray:
+        return timed(lambda: panel.logic.process(node, regionNode=box))
+
+    def by_panel(node: Any, _: Any) -> np.ndarray:
+        took = timed(lambda: press(panel, panel.ui.applyButton))
+        assert panel.logic.table(node).lesions
+        return took
+
+    body, small = whole_body(), chest(voxel_mm=2)
+    for what, *case in (
+        (f"PET, whole body of {body.pet.voxels.size / 1e6:.0f} million voxels", body, False),
+        ("PET, box of a million voxels", small, True),
+    ):
+        for interface, run in (("Logic class", by_logic), ("Panel", by_panel)):
+            report(what, interface, [run(*new_scan(*case)) for _ in range(3)])
+
+    lesion = small.pet.geometry.to_lps(np.argwhere(small.truth.voxels == 1)) * scenes.RAS
+    seeds = panel.steering.seeds.made()
+    seeds.AddControlPoint(lesion[0])
+
+    def move(point: np.ndarray) -> np.ndarray:
+        user.finish(panel)
+        draw()
+        took = timed(lambda: (seeds.SetNthControlPointPosition(0, point), user.settle(), user.view("Red").picture()))
+        assert panel.job is None and panel._followed == panel.case.signature()
+        return took
+
+    points = np.random.default_rng(0).choice(lesion, 20, replace=False)
+    report("PET, a moved seed to the redrawn slice", "Panel", [move(point) for point in points])
+
+
+def main(ct_path: str, labels_path: str) -> None:
+    for name in (AIRWAYS, PET):
+        with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as fresh:
+            report(f"Opening {name}", "Panel", list(fresh.map(opening, [name] * 3)))
+    with tempfile.TemporaryDirectory() as home:
+        app = qSlicerApplication(home)
+        app.load_modules()
+        airways(app.open_module(AIRWAYS), ct_path, labels_path)
+        pet(app.open_module(PET))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
