@@ -3,10 +3,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from pet.scenes import segment
+from scipy import ndimage
 
 from pulmoseg import Geometry, PulmoSegError, Volume, measure_pet
 from pulmoseg.pet.follow_up import follow_up
 from pulmoseg.pet.measure import measure_labels
+from pulmoseg.pet.peaks import sphere_of
 from pulmoseg.report.pet_tables import lesion_records
 from pulmoseg.simulate.pet import spheres
 
@@ -34,11 +36,13 @@ def test_the_peaks_sphere_can_be_smaller_than_a_voxel(blocks):
     assert measure_labels(*blocks, peak_ml=0.001).lesions[1].peak == pytest.approx(101)
 
 
-def test_many_voxels_and_few_give_the_same_peak():
-    pet = spheres().pet
-    hottest, everything = ((pet.voxels > level).astype(np.uint8) for level in (5, -1))
-    peaks = [measure_labels(pet, Volume(mask, pet.geometry)).total.peak for mask in (hottest, everything)]
-    assert peaks[0] == pytest.approx(peaks[1], rel=1e-4)
+def test_dense_and_scattered_labels_give_the_peaks_of_a_plain_convolution():
+    rng, geometry = np.random.default_rng(0), Geometry.axial((20, 55, 100), (3, 2, 2))
+    pet, labels = rng.random(geometry.shape, np.float32), rng.integers(1, 4, geometry.shape, np.uint8)
+    labels[:, :, 40:] = 9 * (pet[:, :, 40:] < 0.002)
+    means = ndimage.convolve(pet, sphere_of(geometry, 1), mode="nearest")
+    rows = measure_labels(Volume(pet, geometry), Volume(labels, geometry)).lesions
+    assert [row.peak for row in rows] == pytest.approx([means[labels == k].max() for k in (1, 2, 3, 9)], rel=1e-5)
 
 
 def test_labels_on_another_grid_are_refused(blocks):

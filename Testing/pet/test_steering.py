@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from pet.scenes import dice, middle, segment, size
@@ -132,6 +134,13 @@ def test_the_volume_falls_as_the_threshold_rises(tank):
     curve = threshold_sensitivity(tank.pet, result)
     assert curve.percents[::5] == (-10, 0, 10) and (np.diff(curve.volumes_ml) < 0).all()
     assert curve.volumes_ml[5] == pytest.approx(measure_pet(tank.pet, result).total.volume_ml)
+
+
+def test_the_volume_curve_takes_labels_with_gaps(tank):
+    result = segment(tank)
+    lesions = tuple(replace(lesion, label=3 * lesion.label) for lesion in result.lesions)
+    spread = replace(result, labels=replace(result.labels, voxels=3 * result.labels.voxels), lesions=lesions)
+    assert threshold_sensitivity(tank.pet, spread) == threshold_sensitivity(tank.pet, result)
 
 
 @pytest.mark.parametrize(

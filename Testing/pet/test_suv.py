@@ -2,7 +2,7 @@ import zipfile
 
 import numpy as np
 import pytest
-from image.samples import item, save, slices
+from image.samples import enhanced, item, save, slices
 
 from pulmoseg import Geometry, PulmoSegError, Volume, read_pet, read_volume, segment_pet
 from pulmoseg.cli.main import main
@@ -128,6 +128,60 @@ def test_what_is_missing_is_named_and_can_be_typed_in(series):
 def test_what_cannot_be_suv_is_not_called_so(series, changes, cause):
     scan = read_pet(series(**changes))
     assert "SUV" not in str(scan.volume.unit) and cause in scan.notes[0]
+
+
+def multi_frame(folder, code="Bq/ml", slope=0.5, **changes):
+    """The fixture's patient as an enhanced PET. Its last two frames are stored at half the scale."""
+    datasets = slices(STORED, Modality="PT", RescaleIntercept=0, PatientWeight=70, SeriesTime="104000")
+    for dataset in datasets[2:]:
+        dataset.PixelData = (dataset.pixel_array * 2).tobytes()
+    whole = enhanced(datasets)
+    for k, frame in enumerate(whole.PerFrameFunctionalGroupsSequence):
+        unit = [item(LongCodeValue=code) if len(code) > 16 else item(CodeValue=code)]
+        frame.RealWorldValueMappingSequence = [
+            item(
+                MeasurementUnitsCodeSequence=unit, RealWorldValueSlope=slope / (1 + k // 2), RealWorldValueIntercept=0.0
+            )
+        ]
+        start = f"20240301113{k}00"
+        frame.FrameContentSequence = [item(FrameAcquisitionDateTime=start, FrameAcquisitionDuration=60_000.0)]
+    tracer = item(
+        RadionuclideTotalDose=300, RadionuclideHalfLife=HALF_LIFE, RadiopharmaceuticalStartDateTime="20240301100000"
+    )
+    whole.RadiopharmaceuticalInformationSequence = [tracer]
+    whole.update({"DecayCorrected": "YES", "DecayCorrectionDateTime": "20240301110000"} | changes)
+    return save([whole], folder)
+
+
+@pytest.mark.parametrize(
+    ("changes", "expected"),
+    [
+        ({}, suv_after(60) / 2),
+        ({"DecayCorrectionDateTime": "20240301100000"}, suv_after(0) / 2),
+        ({"DecayCorrectionDateTime": "20240301120000"}, suv_after(120) / 2),
+        ({"DecayCorrected": "NO"}, [suv_after(90.5 + k) / 2 for k in range(4)]),
+        ({"code": "g/ml{SUVbw}", "slope": 0.001}, 2),
+        ({"code": "{SUVbw}g/ml", "slope": 0.001}, 2),
+    ],
+)
+def test_a_multi_frame_pet_gives_its_suv(tmp_path, changes, expected):
+    pet = read_pet(multi_frame(tmp_path, **changes)).volume
+    assert pet.unit == "SUVbw" and pet.voxels[:, 0, 0] == pytest.approx(expected, rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ({"DecayCorrectionDateTime": "20240301"}, "injection"),
+        ({"AttenuationCorrected": "NO"}, "attenuation"),
+        ({"code": "{counts}"}, "calibration factor"),
+        ({"code": "ml/min/g"}, "unit"),
+        ({"code": "g/ml{SUVlbm(Janma)}"}, "height"),
+    ],
+)
+def test_a_multi_frame_pet_that_does_not_tell_its_suv_is_not_given_one(tmp_path, changes, cause):
+    scan = read_pet(multi_frame(tmp_path, **changes))
+    assert scan.volume.unit != "SUVbw" and cause in scan.notes[0]
 
 
 def test_suv_is_never_applied_twice(series):

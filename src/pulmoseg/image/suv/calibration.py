@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from pulmoseg.errors import PulmoSegError
 from pulmoseg.image.suv.decay import seconds_of_decay
@@ -91,7 +92,7 @@ class Calibration:
                     "The image holds more than twice the injected activity, so the dose, its time or the image's unit "
                     "is wrong. Type in the right one."
                 )
-            return _scaled(stored, share * body_size(to, facts), to)
+            return scaled(stored, share * body_size(to, facts), to)
         if unit == UNCORRECTED:
             raise PulmoSegError("The PET is not corrected for attenuation. Choose the corrected series.")
         if unit in _COUNTS.values():
@@ -104,10 +105,10 @@ class Calibration:
         if unit != to or any(getattr(own, name) != getattr(facts, name) for name in needs(to)):
             facts.need(*dict.fromkeys(needs(unit) + needs(to)))
             scale = scale * body_size(to, facts) / body_size(unit, own)
-        return _scaled(stored, scale, to)
+        return scaled(stored, scale, to)
 
     def unconverted(self, stored: Volume) -> Volume:
-        return _scaled(stored, self.scale, self.unit)
+        return scaled(stored, self.scale, self.unit)
 
     def _doses_bq(self, facts: Facts, typed: Facts, also: tuple[str, ...]) -> np.ndarray:
         """What was left of the dose for each slice. All that is missing is named at once."""
@@ -137,7 +138,8 @@ def _positive(values: Sequence[str]) -> np.ndarray | None:
     return numbers if numbers.min() > 0 else None
 
 
-def _scaled(volume: Volume, factors: np.ndarray | float, unit: str | None) -> Volume:
-    factors = np.reshape(factors, (-1, 1, 1)).astype(np.float32)
-    voxels = volume.voxels if (factors == 1).all() else np.multiply(volume.voxels, factors, dtype=np.float32)
+def scaled(volume: Volume, factors: ArrayLike, unit: str | None) -> Volume:
+    """By one factor in all, or one a slice."""
+    each = np.asarray(factors, np.float32).reshape(-1, 1, 1)
+    voxels = volume.voxels if (each == 1).all() else np.multiply(volume.voxels, each, dtype=np.float32)
     return replace(volume, voxels=voxels, unit=unit)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, cast
 from pulmoseg.errors import PulmoSegError
 from pulmoseg.image.formats import Format, format_of
 from pulmoseg.image.read import Source, read_volume
-from pulmoseg.image.suv.calibration import Calibration
+from pulmoseg.image.suv.calibration import Calibration, scaled
 from pulmoseg.image.suv.facts import TARGET_UNITS, UNITS, Facts, MissingFacts
 from pulmoseg.image.volume import Volume
 from pulmoseg.progress import Progress, silent
@@ -91,6 +91,8 @@ def _stored(source: "Source | Series", progress: Progress) -> tuple[Volume, Sequ
 def _from_series(series: "Series", name: object, progress: Progress) -> tuple[Volume, Sequence["Dataset"]]:
     from pulmoseg.image.dicom.grid import distinct_frames
     from pulmoseg.image.dicom.read import read_series
+    from pulmoseg.image.suv.enhanced import slice_header
 
     volume = read_volume(read_series(series, name=name, progress=progress), modality="PT")
-    return volume, [frame.header for frame in distinct_frames(series, name)]
+    headers, factors = zip(*map(slice_header, distinct_frames(series, name)), strict=True)
+    return scaled(volume, factors, volume.unit), headers
