@@ -26,8 +26,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    from pulmoseg.cli.outputs import check_report
     from pulmoseg.image.atomic import whole_file
-    from pulmoseg.image.write import check_writable, write_volume
+    from pulmoseg.image.write import write_volume
     from pulmoseg.pet.follow_up import check_times, follow_up
     from pulmoseg.pet.lungs import LUNGS_NOTE, lungs_from_ct
     from pulmoseg.pet.measure import measure_pet
@@ -39,8 +40,7 @@ def run(args: argparse.Namespace) -> None:
     settings, regions = settings_from(args), _for_each(args.roi or args.lungs_from, args.pets, "region")
     excluded = _for_each(args.exclude, args.pets, "mask to exclude")
     names = [f"lesions-{time:.15g}-{args.time_unit}.seg.nrrd" for time in args.times]
-    for name in (*FOLLOW_UP_FILES, *names):
-        check_writable(args.output / name, inputs=[*args.pets, *regions, *excluded])
+    check_report(args.output, (*FOLLOW_UP_FILES, *names), inputs=[*args.pets, *regions, *excluded])
     tables = []
     with whole_file(args.output / FOLLOW_UP_FILES[0]) as last:
         for path, region, mask, name in zip(args.pets, regions, excluded, names, strict=True):

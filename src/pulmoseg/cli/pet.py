@@ -32,8 +32,9 @@ def run(args: argparse.Namespace) -> None:
     from pulmoseg.pet.lungs import LUNGS_NOTE, lungs_from_ct
     from pulmoseg.pet.measure import measure_pet
     from pulmoseg.pet.segment import segment_pet
+    from pulmoseg.report.files import shown
     from pulmoseg.report.pet_files import REPORT_FILES, export_pet
-    from pulmoseg.report.pet_tables import as_text, lesion_records, shown
+    from pulmoseg.report.pet_tables import as_text, lesion_records
 
     settings, inputs = settings_from(args), [args.pet, args.roi, args.lungs_from, *args.exclude]
     seeds = [*settings.seeds_lps_mm, *settings.seed_values]

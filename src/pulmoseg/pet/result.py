@@ -10,7 +10,7 @@ from pulmoseg.image.volume import Volume
 from pulmoseg.pet.grouping import Histogram
 from pulmoseg.pet.settings import PetSettings, Point
 
-_LESION = Code("52988006", "Lesion")
+LESION = Code("52988006", "Lesion")
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Lesion:
     def segment(self) -> Segment:
         colour = colorsys.hsv_to_rgb((self.label - 1) * 0.382 % 1, 0.5 if self.candidate else 0.9, 0.9)
         name = f"{'Candidate' if self.candidate else 'Lesion'} {self.label}"
-        return Segment(self.label, name, colour, ALTERED_STRUCTURE, _LESION)
+        return Segment(self.label, name, colour, ALTERED_STRUCTURE, LESION)
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,4 +66,4 @@ class PetResult:
         """The meaning of `groups`, from blue to red."""
         count = len(self.exemplars)
         colours = (colorsys.hsv_to_rgb(0.66 * (1 - k / max(count - 1, 1)), 0.8, 0.95) for k in range(count))
-        return tuple(Segment(k, f"Group {k}", c, ALTERED_STRUCTURE, _LESION) for k, c in enumerate(colours, 1))
+        return tuple(Segment(k, f"Group {k}", c, ALTERED_STRUCTURE, LESION) for k, c in enumerate(colours, 1))

@@ -14,7 +14,7 @@ from pulmoseg.errors import PulmoSegError
 from pulmoseg.image.atomic import whole_file
 from pulmoseg.image.volume import Volume
 from pulmoseg.report.export import FIGURE_LOCK, Dicom, Findings, write_labels
-from pulmoseg.report.files import write_csv, write_json
+from pulmoseg.report.files import Record, write_csv, write_json
 
 if TYPE_CHECKING:
     from pulmoseg.airway.measure.analysis import TreeAnalysis
@@ -104,15 +104,15 @@ def _described(model: Path) -> str:
         raise PulmoSegError(f"Cannot read the model {model}: {error.strerror}. Check the path.") from error
 
 
-def _named(branches: list[dict[str, Any]]) -> list[dict[str, Any]]:
+def _named(branches: list[Record]) -> list[Record]:
     """All the branches of a segment bear its name, and the first is its bronchus."""
-    first: dict[str, dict[str, Any]] = {}
+    first: dict[str, Record] = {}
     for row in branches:
         first.setdefault(row["name"], {heading: row[key] for key, heading in _COLUMNS.items()})
     return [row for name, row in first.items() if name]
 
 
-def _volumes(result: AirwayResult) -> list[dict[str, Any]]:
+def _volumes(result: AirwayResult) -> list[Record]:
     voxels, ml = result.labels.voxels, result.labels.geometry.voxel_ml
     return [
         {"Name": part.name, "Label": part.label, "Volume (ml)": float(np.count_nonzero(voxels == part.label) * ml)}

@@ -9,8 +9,8 @@ from matplotlib.patches import Patch
 
 from pulmoseg.airway.result import SEGMENTS, AirwayResult
 from pulmoseg.airway.tree.lumen import bounding_box
-from pulmoseg.image.atomic import whole_file
 from pulmoseg.image.volume import Volume
+from pulmoseg.report.figures import save_figure
 
 _COLOURS = np.array([(1, 1, 1), *(segment.colour for segment in SEGMENTS)])
 
@@ -26,14 +26,16 @@ def draw_airways(ct: Volume, result: AirwayResult, path: str | os.PathLike[str])
     """The tree from the front and from the left, and the axial slice that cuts the most of its bronchi."""
     labels, hu = result.labels.upright(), ct.upright().voxels
     z_mm, y_mm, x_mm = labels.geometry.spacing_mm
-    tree = labels.voxels[bounding_box(labels.voxels) or ()]
-    figure = Figure(figsize=(15, 6.5), layout="constrained")
+    box = bounding_box(labels.voxels) or (slice(0, None),)
+    tree = labels.voxels[box]
+    figure = Figure(figsize=(15, 6.5))
+    figure.subplots_adjust(0.01, 0.06, 0.99, 0.95, 0.02)
     front, side, axial = figure.subplots(1, 3, width_ratios=(1, 0.8, 1.3))
     front.imshow(_seen_along(tree), origin="lower", aspect=z_mm / x_mm)
     front.set_title("From the front (patient's right on the left)")
     side.imshow(_seen_along(tree.transpose(0, 2, 1)[:, ::-1]), origin="lower", aspect=z_mm / y_mm)
     side.set_title("From the left (front on the left)")
-    level = np.count_nonzero(labels.voxels > 1, axis=(1, 2)).argmax()
+    level = box[0].start + np.argmax([np.count_nonzero(plane > 1) for plane in tree])
     axial.imshow(hu[level], cmap="gray", vmin=-1150, vmax=150, aspect=y_mm / x_mm)
     overlay = np.ma.masked_equal(labels.voxels[level], 0)
     colours = ListedColormap(_COLOURS)
@@ -42,6 +44,5 @@ def draw_airways(ct: Volume, result: AirwayResult, path: str | os.PathLike[str])
     for axes in (front, side, axial):
         axes.set_axis_off()
     handles = [Patch(color=segment.colour, label=segment.name) for segment in result.segments]
-    figure.legend(handles=handles, loc="outside lower center", ncols=4, frameon=False)
-    with whole_file(path) as temporary:
-        figure.savefig(temporary, dpi=100)
+    figure.legend(handles=handles, loc="lower center", ncols=4, frameon=False)
+    save_figure(figure, path)

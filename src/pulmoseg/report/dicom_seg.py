@@ -19,10 +19,11 @@ from pulmoseg.image.atomic import whole_file
 from pulmoseg.image.dicom.grid import distinct_frames, geometry_of
 from pulmoseg.image.dicom.series import Series, choose_series
 from pulmoseg.image.formats import Format, format_of
-from pulmoseg.image.labels import ALTERED_STRUCTURE, Code, Segment
+from pulmoseg.image.labels import ALTERED_STRUCTURE, Segment
 from pulmoseg.image.read import read_volume
 from pulmoseg.image.volume import Volume
 from pulmoseg.image.write import check_writable
+from pulmoseg.pet.result import LESION
 from pulmoseg.report.export import Dicom
 
 # Its remarks on untidy headers quote the patient's name.
@@ -35,7 +36,7 @@ _MAY_BE_EMPTY = (
     *("PatientID", "PatientName", "PatientBirthDate", "PatientSex", "AccessionNumber", "StudyID", "StudyDate"),
     *("StudyTime", "ReferringPhysicianName"),
 )
-_NOTHING = Segment(1, "Nothing found", (0.5, 0.5, 0.5), ALTERED_STRUCTURE, Code("52988006", "Lesion"))
+_NOTHING = Segment(1, "Nothing found", (0.5, 0.5, 0.5), ALTERED_STRUCTURE, LESION)
 _TO_XYZ = np.array([[0.4124, 0.3576, 0.1805], [0.2126, 0.7152, 0.0722], [0.0193, 0.1192, 0.9505]])
 
 

@@ -1,10 +1,19 @@
-"""Rows as CSV and dictionaries as JSON."""
+"""Values as text, rows as CSV and dictionaries as JSON."""
 
 import csv
 import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
+
+Record = dict[str, Any]
+
+
+def shown(value: Any) -> str:
+    """Four significant digits, for a mouse's microlitres as for a patient's litres."""
+    if isinstance(value, float):
+        return f"{value:.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+    return "" if value is None else str(value)
 
 
 def write_json(content: Mapping[str, Any], path: Path, indent: int | None = 2) -> None:

@@ -13,7 +13,7 @@ from pulmoseg import __version__
 from pulmoseg.image.atomic import whole_file
 from pulmoseg.image.volume import Volume
 from pulmoseg.report.export import Findings
-from pulmoseg.report.pet_tables import Record, shown
+from pulmoseg.report.files import Record, shown
 
 _THUMBNAIL_PX = (560, 400)
 

@@ -12,8 +12,8 @@ from pulmoseg.pet.follow_up import FollowUp
 from pulmoseg.pet.measure import PetTable, measure_pet
 from pulmoseg.pet.result import PetResult
 from pulmoseg.report.export import FIGURE_LOCK, Dicom, Findings, write_labels
-from pulmoseg.report.files import write_csv, write_json
-from pulmoseg.report.pet_tables import Record, lesion_records, records, visit_records
+from pulmoseg.report.files import Record, write_csv, write_json
+from pulmoseg.report.pet_tables import lesion_records, records, visit_records
 
 FORMAT = 1
 REPORT_FILES = ("summary.json", "lesions.csv", "groups.csv", "pet.png", "pet.html")
@@ -58,7 +58,7 @@ def export_pet(
             from pulmoseg.report.pet_picture import draw_pet
 
             with FIGURE_LOCK:
-                draw_pet(pet, result, last.with_name("pet.png"))
+                draw_pet(pet, result, sensitivity, last.with_name("pet.png"))
             tables = {"Lesions": _brief(lesion_records(table)), "Groups": _brief(records(table.groups, table.unit))}
             used = {name: value for name, value in asdict(result.settings).items() if value not in ((), None)}
             write_case_page(last.with_name("pet.html"), "PET lesions", name, pet, findings, tables, used)

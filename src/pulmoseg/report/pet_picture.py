@@ -3,14 +3,17 @@
 import os
 
 import numpy as np
+from contourpy import contour_generator
 from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
+from scipy import ndimage
 
-from pulmoseg.image.atomic import whole_file
 from pulmoseg.image.volume import Volume
-from pulmoseg.pet.explore import threshold_sensitivity
+from pulmoseg.pet.explore import Sensitivity
 from pulmoseg.pet.follow_up import FollowUp
 from pulmoseg.pet.result import PetResult
+from pulmoseg.report.figures import save_figure
 from pulmoseg.report.pet_tables import uptake_headings, visit_records
 
 _OUTLINED = 40
@@ -18,19 +21,22 @@ _OUTLINED = 40
 _VIEWS = (("From the front", 1, "R", "L"), ("From the left", 2, "A", "P"), ("From below", 0, "R", "L"))
 
 
-def draw_pet(pet: Volume, result: PetResult, path: str | os.PathLike[str]) -> None:
+def draw_pet(pet: Volume, result: PetResult, sensitivity: Sensitivity | None, path: str | os.PathLike[str]) -> None:
     """Three maximum-intensity projections with the lesions' outlines, the histogram, and volume against threshold."""
-    figure = Figure(figsize=(13, 9), layout="constrained")
-    axes = figure.subplot_mosaic("abc;hhs", height_ratios=(2, 1))
-    _projections([axes[key] for key in "abc"], pet, result)
-    _histogram(axes["h"], pet, result)
-    _sensitivity(axes["s"], pet, result)
-    _save(figure, path)
+    figure = Figure(figsize=(13, 9))
+    views = figure.subplots(1, 3, gridspec_kw={"left": 0.02, "right": 0.9, "bottom": 0.41, "top": 0.96, "wspace": 0.06})
+    margins = {"left": 0.06, "right": 0.98, "bottom": 0.06, "top": 0.34, "wspace": 0.16}
+    histogram, curve = figure.subplots(1, 2, width_ratios=(2, 1), gridspec_kw=margins)
+    _projections(views, figure.add_axes((0.915, 0.52, 0.012, 0.33)), pet, result)
+    _histogram(histogram, pet, result)
+    _sensitivity(curve, sensitivity)
+    save_figure(figure, path, dpi=110)
 
 
 def draw_follow_up(course: FollowUp, path: str | os.PathLike[str]) -> None:
     """Volume, total uptake, and maximum and mean uptake over time."""
-    figure = Figure(figsize=(13, 4), layout="constrained")
+    figure = Figure(figsize=(13, 4))
+    figure.subplots_adjust(0.06, 0.13, 0.98, 0.95)
     rows, times = visit_records(course), [visit.time for visit in course.visits]
     highest, mean, _, total = uptake_headings(course.unit)
     for panel, headings in zip(figure.subplots(1, 3), (["Volume (ml)"], [total], [highest, mean]), strict=True):
@@ -38,34 +44,29 @@ def draw_follow_up(course: FollowUp, path: str | os.PathLike[str]) -> None:
             panel.plot(times, np.array([row[heading] for row in rows], float), "o-", label=heading, clip_on=False)
         panel.set(xlabel=f"Time ({course.time_unit})", ylim=(0, None))
         panel.legend()
-    _save(figure, path)
+    save_figure(figure, path, dpi=110)
 
 
-def _save(figure: Figure, path: str | os.PathLike[str]) -> None:
-    with whole_file(path) as temporary:
-        figure.savefig(temporary, dpi=110)
-
-
-def _projections(panels: list[Axes], pet: Volume, result: PetResult) -> None:
+def _projections(panels: list[Axes], scale: Axes, pet: Volume, result: PetResult) -> None:
     upright, labels = pet.upright(), result.labels.upright().voxels
     pictures = [upright.voxels.max(axis) for _, axis, _, _ in _VIEWS]
     # The faintest lesion stays visible beside the hottest.
     top = 2.5 * np.median([lesion.threshold for lesion in result.lesions]) if result.lesions else np.max(pictures[0])
-    where = np.nonzero(labels)
-    numbers = labels[where]
+    segments = result.segments[:_OUTLINED]
+    boxes = ndimage.find_objects(labels, max(segment.label for segment in segments)) if segments else []
     for panel, picture, (title, axis, left, right) in zip(panels, pictures, _VIEWS, strict=True):
         rows, columns = np.delete(upright.geometry.spacing_mm, axis)
         origin = "upper" if axis == 0 else "lower"
         image = panel.imshow(picture, cmap="gray_r", vmin=0, vmax=top or 1, aspect=rows / columns, origin=origin)  # type: ignore[arg-type]
-        for segment in result.segments[:_OUTLINED]:
-            y, x = (where[k][numbers == segment.label] for k in range(3) if k != axis)
-            shadow = np.zeros(np.add(picture.shape, 2))
-            shadow[y + 1, x + 1] = 1
-            grid = (np.arange(-1, n + 1) for n in picture.shape[::-1])
-            panel.contour(*grid, shadow, [0.5], colors=[segment.colour], linewidths=1.3)
-            panel.text(x.max() + 1.5, y.mean(), str(segment.label), color=segment.colour, weight="bold", va="center")
+        for segment in segments:
+            box = boxes[segment.label - 1]
+            shadow = np.pad((labels[box] == segment.label).any(axis), 1)
+            y, x = (np.arange(part.start - 1, part.stop + 1) for k, part in enumerate(box) if k != axis)
+            lines = contour_generator(x, y, shadow, line_type="Separate").lines(0.5)
+            panel.add_collection(LineCollection(lines, colors=[segment.colour], linewidths=1.3), autolim=False)
+            panel.text(x[-1] + 0.5, y.mean(), str(segment.label), color=segment.colour, weight="bold", va="center")
         panel.set(title=title, xticks=[0, picture.shape[1] - 1], xticklabels=[left, right], yticks=[])
-    panels[-1].figure.colorbar(image, ax=panels[-1], shrink=0.6, extend="max", label=pet.unit or "Stored value")
+    scale.figure.colorbar(image, cax=scale, extend="max", label=pet.unit or "Stored value")
     if len(result.lesions) > _OUTLINED:
         panels[1].set_xlabel(f"The hottest {_OUTLINED} of {len(result.lesions)} are outlined")
 
@@ -86,8 +87,8 @@ def _histogram(panel: Axes, pet: Volume, result: PetResult) -> None:
     panel.legend(loc="upper right", ncols=2)
 
 
-def _sensitivity(panel: Axes, pet: Volume, result: PetResult) -> None:
-    if sensitivity := threshold_sensitivity(pet, result):
+def _sensitivity(panel: Axes, sensitivity: Sensitivity | None) -> None:
+    if sensitivity:
         panel.plot(sensitivity.percents, sensitivity.volumes_ml, "o-")
         panel.set(xlabel="Thresholds moved by (%)", ylabel="Total volume (ml)")
         panel.set_ylim(0, 1.1 * max(sensitivity.volumes_ml) or 1)

@@ -1,13 +1,11 @@
 """PET measurements as plain rows, for files, the terminal and Slicer's tables."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from pulmoseg.image.suv.facts import SUV_UNITS
 from pulmoseg.pet.follow_up import FollowUp
 from pulmoseg.pet.measure import PetTable, Row
-
-Record = dict[str, Any]
+from pulmoseg.report.files import Record, shown
 
 
 def uptake_headings(unit: str | None) -> tuple[str, ...]:
@@ -54,13 +52,6 @@ def visit_records(course: FollowUp) -> list[Record]:
         }
         for visit in course.visits
     ]
-
-
-def shown(value: Any) -> str:
-    """Four significant digits, for a mouse's microlitres as for a patient's litres."""
-    if isinstance(value, float):
-        return f"{value:.0f}" if abs(value) >= 1000 else f"{value:.4g}"
-    return "" if value is None else str(value)
 
 
 def as_text(rows: Sequence[Record]) -> str:

@@ -9,6 +9,7 @@ from matplotlib.patches import Patch
 
 from pulmoseg.airway.measure.analysis import TreeAnalysis
 from pulmoseg.airway.measure.routes import Profile, Route
+from pulmoseg.report.figures import save_figure
 from pulmoseg.report.tree_colours import colouring
 
 _POINTS_PER_MM = 1.3
@@ -18,6 +19,7 @@ def draw_tree(analysis: TreeAnalysis, path: Path, *, by: str = "segment", route:
     """From the front, and each lung from its own side."""
     tree, (values, segments) = analysis.tree, colouring(analysis, by)
     colour_of = {segment.label: segment.colour for segment in segments}
+    colours = np.array([colour_of[value] for value in values])
     points, branch = tree.points_lps_mm, tree.branch_of_point
     starts = np.flatnonzero(branch[1:] == branch[:-1])
     # A branch goes with the lung that it leads into.
@@ -39,11 +41,12 @@ def draw_tree(analysis: TreeAnalysis, path: Path, *, by: str = "segment", route:
         shown = shown[np.argsort(points[shown, 1 - axis] * (lung or -1))]
         lines = LineCollection(
             list(np.stack([flat[shown], flat[shown + 1]], axis=1)),
-            colors=[colour_of[value] for value in values[branch[shown]]],
+            colors=colours[branch[shown]],
             linewidths=analysis.calibre.diameter_mm[shown].clip(0.5, 25) * _POINTS_PER_MM,
             capstyle="round",
         )
-        axes.add_collection(lines)
+        axes.add_collection(lines, autolim=False)
+        axes.update_datalim(flat[np.r_[shown, shown + 1]])
         for segment in segments if by == "segment" and lung else ():
             own = shown[(values[branch[shown]] == segment.label) & (segment.label > 1)]
             if len(own):
@@ -57,7 +60,7 @@ def draw_tree(analysis: TreeAnalysis, path: Path, *, by: str = "segment", route:
         axes.set_axis_off()
     handles = [Patch(color=segment.colour, label=segment.name) for segment in segments]
     figure.legend(handles=handles, loc="lower center", ncols=11, frameon=False)
-    figure.savefig(path, dpi=100, pil_kwargs={"compress_level": 2})
+    save_figure(figure, path)
 
 
 def draw_profile(analysis: TreeAnalysis, profile: Profile, path: Path, *, scope_mm: float | None = None) -> None:
@@ -90,4 +93,4 @@ def draw_profile(analysis: TreeAnalysis, profile: Profile, path: Path, *, scope_
     top = 1.3 * np.nanmax(np.r_[diameter, scope_mm or profile.least_mm])
     axes.set(xlabel="Distance from the top of the trachea (mm)", ylabel="Lumen diameter (mm)", ylim=(0, top))
     axes.legend(loc="lower left", fontsize=8)
-    figure.savefig(path, dpi=100)
+    save_figure(figure, path)

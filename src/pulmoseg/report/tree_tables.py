@@ -10,10 +10,10 @@ from pulmoseg import __version__
 from pulmoseg.airway.measure.analysis import TreeAnalysis
 from pulmoseg.airway.measure.routes import Profile, Route
 from pulmoseg.airway.tree.anatomy import LOBAR, LOBE_OF_SEGMENT
+from pulmoseg.report.files import Record
 
 FORMAT = 1
 _LEAST_FOR_PI10 = 5
-Row = dict[str, Any]
 
 
 def rounded(value: Any) -> Any:
@@ -27,7 +27,7 @@ def rounded(value: Any) -> Any:
     return value
 
 
-def branch_rows(analysis: TreeAnalysis) -> list[Row]:
+def branch_rows(analysis: TreeAnalysis) -> list[Record]:
     """What is unknown is None, and `reason` says why a measurement is."""
     tree, rows = analysis.tree, []
     for number, (branch, label) in enumerate(zip(tree.branches, analysis.labels, strict=True)):
@@ -58,7 +58,7 @@ def branch_rows(analysis: TreeAnalysis) -> list[Row]:
     return rounded(rows)
 
 
-def summary(analysis: TreeAnalysis) -> Row:
+def summary(analysis: TreeAnalysis) -> Record:
     labels, lobes = analysis.labels, Counter(label.lobe for label in analysis.labels)
     segments = {label.segment for label in labels}
     return rounded(
@@ -78,7 +78,7 @@ def summary(analysis: TreeAnalysis) -> Row:
     )
 
 
-def _pi10(analysis: TreeAnalysis) -> Row:
+def _pi10(analysis: TreeAnalysis) -> Record:
     """The root of the wall's area at an inner perimeter of 10 mm, on a line through the bronchi of classes 2 and 3."""
     pairs = [
         (np.pi * size.mean_diameter_mm, size.wall_area_mm2**0.5)
@@ -98,7 +98,7 @@ def _pi10(analysis: TreeAnalysis) -> Row:
     return {"pi10_mm": value, "pi10_branches": len(pairs), "pi10_reason": reason}
 
 
-def profile_rows(analysis: TreeAnalysis, profile: Profile) -> list[Row]:
+def profile_rows(analysis: TreeAnalysis, profile: Profile) -> list[Record]:
     return rounded(
         [
             {
@@ -116,7 +116,7 @@ def profile_rows(analysis: TreeAnalysis, profile: Profile) -> list[Row]:
     )
 
 
-def route_summary(route: Route) -> Row:
+def route_summary(route: Route) -> Record:
     return rounded(
         {
             "format": FORMAT,
