@@ -7,7 +7,7 @@ import cc3d
 import numpy as np
 from scipy.spatial import KDTree
 
-from pulmoseg.airway.bridges import Joined, Pieces, join
+from pulmoseg.airway.bridges import Evidence, Joined, Pieces, join
 from pulmoseg.airway.network import Design
 from pulmoseg.airway.odds import EVEN, PER_UNIT
 from pulmoseg.airway.prune import unsure
@@ -76,7 +76,7 @@ def assemble(
     ct: Volume, p: Volume, seed_lps_mm: np.ndarray, design: Design, connector: Runner | None
 ) -> tuple[Part, list[Subtree]]:
     """The tree, and each large subtree that could not be joined to it."""
-    pieces = Pieces.of(Volume(cc3d.connected_components(p.voxels >= EVEN), p.geometry), p.voxels)
+    pieces = Pieces.of(Volume(cc3d.connected_components(p.voxels >= EVEN), p.geometry))
     sizes, edge = np.bincount(pieces.number), EVEN + design.edge * PER_UNIT
     free = (
         np.bincount(pieces.number, p.voxels[tuple(pieces.index.T)] >= EVEN + design.sure * PER_UNIT) >= _SMALLEST_PIECE
@@ -85,7 +85,7 @@ def assemble(
     def gather(root: int) -> Joined:
         joined = Joined([root], np.zeros((0, 3), int))
         if connector:
-            joined = join(ct, pieces, connector, root, np.flatnonzero(free))
+            joined = join(pieces, Evidence(ct, connector, p.voxels.__getitem__), root, np.flatnonzero(free))
         free[joined.members] = False
         return joined
 

@@ -1,5 +1,6 @@
 """Joins loose pieces to a tree, where the connection network sees an airway between them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import cc3d
@@ -13,7 +14,7 @@ from pulmoseg.airway.network import normalised
 from pulmoseg.airway.odds import EVEN, PER_UNIT
 from pulmoseg.airway.runner import Runner
 from pulmoseg.airway.survey import resampled
-from pulmoseg.image.volume import Geometry, Volume
+from pulmoseg.image.volume import Box, Geometry, Volume
 
 SOLID_HU = -250
 """No bridge passes through anything denser, whatever the network says: that is a plug, a tumour or a wall."""
@@ -35,15 +36,21 @@ class Pieces:
     index: np.ndarray
     """(n, 3): every voxel."""
     number: np.ndarray
-    odds: np.ndarray | None
-    """The segmenter's, if the mask came from it."""
 
     @classmethod
-    def of(cls, numbers: Volume, odds: np.ndarray | None = None) -> "Pieces":
+    def of(cls, numbers: Volume) -> "Pieces":
         flat = np.flatnonzero(numbers.voxels.ravel() != 0)
-        return cls(
-            numbers, np.stack(np.unravel_index(flat, numbers.voxels.shape), 1), numbers.voxels.ravel()[flat], odds
-        )
+        return cls(numbers, np.stack(np.unravel_index(flat, numbers.voxels.shape), 1), numbers.voxels.ravel()[flat])
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What has a say on a gap."""
+
+    ct: Volume
+    connector: Runner
+    odds_in: Callable[[Box], np.ndarray]
+    """The segmenter's odds in a box of the pieces' grid."""
 
 
 @dataclass(frozen=True)
@@ -58,7 +65,7 @@ def _widened(mask: np.ndarray) -> np.ndarray:
     return ndimage.maximum_filter(mask, 3)
 
 
-def _bridge(ct: Volume, pieces: Pieces, runner: Runner, at: np.ndarray, members: list[int], loose: int) -> np.ndarray:
+def _bridge(pieces: Pieces, evidence: Evidence, at: np.ndarray, members: list[int], loose: int) -> np.ndarray:
     """The voxels, if any, that lead from the tree to one loose piece near `at`."""
     shape = np.array(pieces.numbers.voxels.shape)
     corner = (at - _SIDE // 2).clip(0, (shape - _SIDE).clip(0))
@@ -69,15 +76,13 @@ def _bridge(ct: Volume, pieces: Pieces, runner: Runner, at: np.ndarray, members:
     tree = np.isin(numbers, members)
     by_tree = _widened(tree)
     piece = (numbers == loose) & ~by_tree  # pieces that came from a finer grid may touch
-    hu = resampled(ct, Geometry((_SIDE,) * 3, crop.geometry.affine))
+    hu = resampled(evidence.ct, Geometry((_SIDE,) * 3, crop.geometry.affine))
     near = attention(torch.from_numpy(tree + 2 * piece.astype(np.uint8)))
-    p, asked = runner(torch.stack([normalised(hu), near])[None])[0].numpy(), near.numpy() > 0.1
+    p, asked = evidence.connector(torch.stack([normalised(hu), near])[None])[0].numpy(), near.numpy() > 0.1
     if p[piece & asked].sum() <= _AIRWAY_SHARE * np.count_nonzero(piece & asked):
         return np.zeros((0, 3), int)  # oesophagus, bulla or plain lung
     clear, by_piece = hu.numpy() < SOLID_HU, _widened(piece)
-    if pieces.odds is not None:
-        p *= np.pad(pieces.odds[box], padding) > _RULED_OUT
-    p *= asked & clear & ~tree & ~piece
+    p *= asked & clear & ~tree & ~piece & (np.pad(evidence.odds_in(box), padding) > _RULED_OUT)
     for level in _LEVELS:
         blobs = cc3d.connected_components(p > level)
         both = np.intersect1d(blobs[by_tree], blobs[by_piece])
@@ -90,7 +95,7 @@ def _bridge(ct: Volume, pieces: Pieces, runner: Runner, at: np.ndarray, members:
     return np.zeros((0, 3), int)
 
 
-def join(ct: Volume, pieces: Pieces, runner: Runner, root: int, loose: np.ndarray) -> Joined:
+def join(pieces: Pieces, evidence: Evidence, root: int, loose: np.ndarray) -> Joined:
     """Attach what can be of the `loose` numbers to piece `root`. Each gets one bridge, so none links two branches."""
     members, newest, bridges = [root], [root], [np.zeros((0, 3), int)]
     while newest:
@@ -104,7 +109,7 @@ def join(ct: Volume, pieces: Pieces, runner: Runner, root: int, loose: np.ndarra
             # Where a piece comes closest it may only be passing another branch.
             for _ in range(_TRIES):
                 best = close[gap[close].argmin()]
-                bridge = _bridge(ct, pieces, runner, (index[best] + ends[nearest[best]]) // 2, members, piece)
+                bridge = _bridge(pieces, evidence, (index[best] + ends[nearest[best]]) // 2, members, piece)
                 close = close[np.linalg.norm(index[close] - index[best], axis=1) > _WIDEST_GAP]
                 if len(bridge):
                     bridges.append(bridge)

@@ -6,12 +6,12 @@ import cc3d
 import numpy as np
 from scipy.spatial import KDTree
 
-from pulmoseg.airway.bridges import Pieces, join
+from pulmoseg.airway.bridges import Evidence, Pieces, join
 from pulmoseg.airway.masks import read_mask
-from pulmoseg.airway.model_file import CONNECTOR, load_network
+from pulmoseg.airway.model_file import CONNECTOR, SEGMENTER, load_network
 from pulmoseg.airway.overview import overview
 from pulmoseg.airway.runner import Runner
-from pulmoseg.airway.survey import grid_around
+from pulmoseg.airway.survey import grid_around, odds_on
 from pulmoseg.airway.transfer import transfer
 from pulmoseg.errors import PulmoSegError
 from pulmoseg.image.read import Source, read_volume
@@ -62,9 +62,11 @@ def connect_airways(ct: Source, mask: Source, *, device: str = "auto", progress:
     if ((where < -1) | (where > scan.geometry.shape)).any(1).mean() > 0.5:
         raise PulmoSegError("The airway mask lies outside the CT. Choose the scan that it was made from.")
 
-    runner = Runner(load_network(CONNECTOR, inputs=2), device)
-    pieces = _pieces_on(grid_around(scan, points, runner.design.spacing_mm), native)
-    joined = join(scan, pieces, runner, int(np.bincount(native.number).argmax()), np.unique(pieces.number))
+    segmenter, connector = Runner(load_network(SEGMENTER), device), Runner(load_network(CONNECTOR, inputs=2), device)
+    grid = grid_around(scan, points, connector.design.spacing_mm)
+    pieces = _pieces_on(grid, native)
+    evidence = Evidence(scan, connector, lambda box: odds_on(scan, grid.sliced(box), segmenter))
+    joined = join(pieces, evidence, int(np.bincount(native.number).argmax()), np.unique(pieces.number))
     if len(joined.bridges):
         # The bridges are sampled; the pieces only show where a link may be added, and keep their own voxels.
         tree = np.zeros(pieces.numbers.voxels.shape, np.uint8)

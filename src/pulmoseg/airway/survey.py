@@ -27,6 +27,15 @@ def resampled(ct: Volume, grid: Geometry) -> torch.Tensor:
     return sample_grid(ct.voxels, first, step, grid.shape, floor=HU_RANGE[0])
 
 
+def odds_on(ct: Volume, grid: Geometry, runner: Runner) -> np.ndarray:
+    """The segmenter's odds on one small grid, which it is shown with some surroundings."""
+    affine = grid.affine.copy()
+    affine[:3, 3] = grid.to_lps([-OVERLAP // 2] * 3)
+    hu = resampled(ct, Geometry((-(-max(grid.shape) // 8) * 8 + OVERLAP,) * 3, affine))
+    odds = as_odds(runner(normalised(hu)[None, None]))[0].numpy()
+    return odds[tuple(slice(OVERLAP // 2, OVERLAP // 2 + size) for size in grid.shape)]
+
+
 def grid_around(ct: Volume, points_lps_mm: np.ndarray, spacing_mm: float) -> Geometry:
     """Cubes along the upright scan's axes, over the points and some lung around it."""
     index = ct.geometry.to_index(points_lps_mm)
