@@ -13,10 +13,11 @@ from pulmoseg.airway.tree.anatomy import LOBAR, LOBE_OF_SEGMENT
 from pulmoseg.airway.tree.atlas import Atlas, shipped_atlas
 from pulmoseg.airway.tree.build import build_tree
 from pulmoseg.airway.tree.classes import classify
-from pulmoseg.airway.tree.lumen import Lumen, bounding_box
+from pulmoseg.airway.tree.lumen import Lumen
 from pulmoseg.airway.tree.match import match_tree
 from pulmoseg.airway.tree.naming import name_branches
 from pulmoseg.airway.tree.teasar import teasar_skeleton
+from pulmoseg.image.volume import bounding_box
 from pulmoseg.simulate.named_tree import VARIANTS, simulate_named_tree
 
 COARSE = {"spacing_mm": (1.25, 1.0, 1.0), "thinnest_mm": 2.6}

@@ -1,6 +1,7 @@
 """Scoring mask files against reference files."""
 
 import logging
+from concurrent.futures import ThreadPoolExecutor
 from itertools import product
 from pathlib import Path
 
@@ -8,11 +9,10 @@ import numpy as np
 
 from pulmoseg.airway.masks import read_mask
 from pulmoseg.airway.metrics import Scores, evaluate
-from pulmoseg.airway.tree.lumen import bounding_box
 from pulmoseg.errors import PulmoSegError
 from pulmoseg.image.read import Source
 from pulmoseg.image.resample import mask_on
-from pulmoseg.image.volume import Geometry, Volume
+from pulmoseg.image.volume import Geometry, Volume, bounding_box
 from pulmoseg.image.write import ENDINGS
 
 _log = logging.getLogger(__name__)
@@ -20,7 +20,8 @@ _log = logging.getLogger(__name__)
 
 def evaluate_airways(prediction: Source, reference: Source, *, largest: bool = False) -> Scores:
     """`metrics.evaluate` for files, SimpleITK images or volumes, however each is stored."""
-    predicted, true = read_mask(prediction).upright(), read_mask(reference).upright()
+    with ThreadPoolExecutor(2) as pool:
+        predicted, true = (mask.upright() for mask in pool.map(read_mask, (prediction, reference)))
     if predicted.geometry.matches(true.geometry):
         return evaluate(predicted.voxels, true.voxels, largest=largest)
     if predicted.geometry.shape == true.geometry.shape:

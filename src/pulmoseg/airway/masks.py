@@ -4,10 +4,9 @@ import os
 
 import numpy as np
 
-from pulmoseg.airway.tree.lumen import bounding_box
 from pulmoseg.errors import PulmoSegError
 from pulmoseg.image.read import Source, read_volume
-from pulmoseg.image.volume import Volume
+from pulmoseg.image.volume import Volume, bounding_box
 
 
 def read_mask(source: Source) -> Volume:

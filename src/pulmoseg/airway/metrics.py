@@ -9,8 +9,8 @@ from scipy.sparse.csgraph import connected_components, shortest_path
 from scipy.spatial import KDTree
 from skimage.morphology import skeletonize
 
-from pulmoseg.airway.tree.lumen import bounding_box
 from pulmoseg.errors import PulmoSegError
+from pulmoseg.image.volume import bounding_box
 
 _LEAST_BRANCH_VOXELS = 5
 _DETECTED = 0.8

@@ -46,9 +46,9 @@ def read_volume(source: Source, *, modality: str | None = None, progress: Progre
 
 
 def read_while(meanwhile: Callable[[], object], source: Source, *, modality: str | None = None) -> Volume:
-    """`read_volume`, with a slow import done while the voxels are unpacked.
+    """`read_volume`, with other work, such as a slow import, done while the voxels are unpacked.
 
-    The import waits for the headers: both need the GIL, and unpacking cannot start without them.
+    That work waits for the headers: both need the GIL, and unpacking cannot start without them.
     """
     unpacking = Event()
     with ThreadPoolExecutor(1) as pool:

@@ -4,7 +4,7 @@ from itertools import product
 
 import numpy as np
 
-from pulmoseg.image.volume import Geometry, Volume
+from pulmoseg.image.volume import Geometry, Volume, bounding_box
 
 
 def mask_on(mask: Volume, geometry: Geometry) -> np.ndarray:
@@ -13,13 +13,12 @@ def mask_on(mask: Volume, geometry: Geometry) -> np.ndarray:
     inside = mask.voxels != 0
     if mask.geometry.matches(geometry):
         return np.ascontiguousarray(inside)
-    result = np.zeros(geometry.shape, bool)
-    if not inside.any():
+    result, used = np.zeros(geometry.shape, bool), bounding_box(inside)
+    if used is None:
         return result
 
     # Regions are small beside the scan, so only the box around the mask is resampled.
-    used = [np.flatnonzero(inside.any(axis=others)) for others in ((1, 2), (0, 2), (0, 1))]
-    corners = geometry.to_index(mask.geometry.to_lps(list(product(*((u[0] - 1, u[-1] + 1) for u in used)))))
+    corners = geometry.to_index(mask.geometry.to_lps(list(product(*((u.start - 1, u.stop) for u in used)))))
     starts, stops = np.clip(np.ceil([corners.min(axis=0), corners.max(axis=0)]), 0, geometry.shape).astype(int)
     box = tuple(map(slice, starts, stops))
     if result[box].size:

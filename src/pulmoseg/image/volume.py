@@ -10,6 +10,17 @@ from numpy.typing import ArrayLike
 Box = tuple[slice, ...]
 
 
+def bounding_box(voxels: np.ndarray) -> Box | None:
+    """The smallest box around all that is not zero."""
+    rows = np.asarray(voxels.any(axis=2))
+    if not rows.any():
+        return None
+    slices, lines = (np.flatnonzero(rows.any(axis=axis)) for axis in (1, 0))
+    box = (slice(slices[0], slices[-1] + 1), slice(lines[0], lines[-1] + 1))
+    columns = np.flatnonzero(voxels[box].any(axis=0).any(axis=0))
+    return (*box, slice(columns[0], columns[-1] + 1))
+
+
 @dataclass(frozen=True, eq=False)
 class Geometry:
     """A voxel grid. Shapes, indices and spacings are in array order (slice, row, column); points are LPS mm."""

@@ -1,8 +1,7 @@
 """From a mask to named, measured branches."""
 
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property, partial
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,12 +16,12 @@ from pulmoseg.airway.tree.anatomy import LOBAR
 from pulmoseg.airway.tree.branches import Tree
 from pulmoseg.airway.tree.build import build_tree
 from pulmoseg.airway.tree.classes import per_voxel
-from pulmoseg.airway.tree.lumen import Lumen, bounding_box
+from pulmoseg.airway.tree.lumen import Lumen
 from pulmoseg.airway.tree.naming import Label, name_branches, renamed, spelled
 from pulmoseg.airway.tree.skeleton import Skeletoniser, wavefront_skeleton
 from pulmoseg.errors import PulmoSegError
-from pulmoseg.image.read import Source, read_volume
-from pulmoseg.image.volume import Geometry, Volume
+from pulmoseg.image.read import Source, read_while
+from pulmoseg.image.volume import Geometry, Volume, bounding_box
 from pulmoseg.progress import Progress, silent
 
 _MOST_ML = 400.0
@@ -104,24 +103,24 @@ def analyse_tree(
     >>> analysis.route((-80, 20, -150)).remaining_mm  # doctest: +SKIP
     """
     progress(0.0, "Reading")
-    with ThreadPoolExecutor(1) as pool:  # Unpacking a CT takes as long as tracing the tree.
-        reading = None if ct is None else pool.submit(read_volume, ct, modality="CT")
-        volume = read_mask(mask)
-        progress(0.15, "Tracing centrelines")
-        lumen = Lumen.of(volume)
-        traced, labels = _traced(lumen, skeletonise)
-        tree = centred(traced, lumen)
-        scan = reading.result() if reading else None
+    traced = cache(partial(_traced, mask, skeletonise, progress))
+    scan = None if ct is None else read_while(traced, ct, modality="CT")  # Unpacking takes as long as tracing.
+    grid, lumen, tree, labels = traced()
     if scan is not None:
         check_ct(tree, scan)
     added = None if filled is None else read_mask(filled)
     progress(0.55, "Measuring")
     calibre = measure_calibre(tree, lumen, scan, _filled_points(tree, added))
     progress(1.0, "Done")
-    return TreeAnalysis(tree, labels, calibre, lumen, volume.geometry, scan is not None)
+    return TreeAnalysis(tree, labels, calibre, lumen, grid, scan is not None)
 
 
-def _traced(lumen: Lumen, skeletonise: Skeletoniser) -> tuple[Tree, tuple[Label, ...]]:
+def _traced(
+    mask: Source, skeletonise: Skeletoniser, progress: Progress
+) -> tuple[Geometry, Lumen, Tree, tuple[Label, ...]]:
+    volume = read_mask(mask)
+    progress(0.15, "Tracing centrelines")
+    lumen = Lumen.of(volume)
     if (size_ml := len(lumen.flat) * lumen.geometry.voxel_ml) > _MOST_ML:
         raise PulmoSegError(
             f"The mask holds {size_ml:.0f} ml, far more than airways do: it includes lung, or has leaked into it. "
@@ -130,7 +129,8 @@ def _traced(lumen: Lumen, skeletonise: Skeletoniser) -> tuple[Tree, tuple[Label,
     tree = build_tree(lumen, skeletonise)
     if tree.depths_mm.max() < 5:
         raise PulmoSegError("The mask is too small to hold an airway. Check that it is the right file.")
-    return without_slivers(tree, name_branches(tree))
+    tree, labels = without_slivers(tree, name_branches(tree))
+    return volume.geometry, lumen, centred(tree, lumen), labels
 
 
 def _filled_points(tree: Tree, added: Volume | None) -> np.ndarray:

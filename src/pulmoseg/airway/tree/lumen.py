@@ -9,21 +9,10 @@ from scipy.sparse import csr_matrix
 from scipy.sparse.csgraph import connected_components
 
 from pulmoseg.errors import PulmoSegError
-from pulmoseg.image.volume import Box, Geometry, Volume
+from pulmoseg.image.volume import Geometry, Volume, bounding_box
 
 _STEPS = np.array([step for step in product((-1, 0, 1), repeat=3) if any(step)])
 _TRACHEA_RADIUS_MM = 4.0  # No bronchus that reaches as high as the trachea is this wide.
-
-
-def bounding_box(voxels: np.ndarray) -> Box | None:
-    """The smallest box around all that is not zero."""
-    rows = np.asarray(voxels.any(axis=2))
-    if not rows.any():
-        return None
-    slices, lines = (np.flatnonzero(rows.any(axis=axis)) for axis in (1, 0))
-    box = (slice(slices[0], slices[-1] + 1), slice(lines[0], lines[-1] + 1))
-    columns = np.flatnonzero(voxels[box].any(axis=0).any(axis=0))
-    return (*box, slice(columns[0], columns[-1] + 1))
 
 
 @dataclass(frozen=True, eq=False)
