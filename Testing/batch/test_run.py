@@ -119,6 +119,20 @@ def test_the_next_scan_is_read_meanwhile_and_no_more_are_held(scans, out, monkey
     assert alive == [2] * 6 + [1]
 
 
+def test_no_scan_outlives_its_case(scans, out, monkeypatch):
+    run, held, alive = PetJob.run, [], []
+
+    def running(job, loaded, folder, **export):
+        cycle = [loaded.scan]
+        cycle.append(cycle)
+        held.append(weakref.ref(loaded.scan))
+        return run(job, loaded, folder, **export)
+
+    monkeypatch.setattr(PetJob, "run", running)
+    run_batch(PetJob(), scans, out, on_case=lambda *_: alive.append(held[-1]() is not None))
+    assert alive == [False] * 3
+
+
 def test_the_case_that_a_run_died_on_goes_last(scans, out):
     run_batch(PetJob(), scans / "c.nii", out)
     (out / "cases/a/.partial-left").mkdir(parents=True)

@@ -43,4 +43,4 @@ def _work(task: Task, version: str) -> Outcome:
             raise PulmoSegError("A worker has another PulmoSeg or another model. Install the same on all machines.")
     except PulmoSegError as error:
         return task.failure(error)
-    return task.finish(task.read())
+    return task.run(task.read)

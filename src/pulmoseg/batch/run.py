@@ -101,9 +101,8 @@ def _prepare(plan: Plan) -> None:
 def _here(tasks: Sequence[Task]) -> Iterator[Outcome]:
     """Reads the next scan while this one computes, so two are in memory at most."""
     with ThreadPoolExecutor(1) as pool:
-        reading = pool.submit(tasks[0].read)
+        readings = [pool.submit(tasks[0].read)]
         for number, task in enumerate(tasks, 1):
-            read = reading.result()
             if number < len(tasks):
-                reading = pool.submit(tasks[number].read)
-            yield task.finish(read)
+                readings.append(pool.submit(tasks[number].read))
+            yield task.run(lambda: readings.pop(0).result())

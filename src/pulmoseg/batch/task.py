@@ -3,7 +3,7 @@
 import gc
 import logging
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -18,6 +18,8 @@ from pulmoseg.image.atomic import whole_file
 from pulmoseg.report.files import write_json
 
 THUMBNAIL = "thumbnail.jpg"
+Read = tuple[Loaded, str] | Outcome
+"""The scan, and its stamp from before it was read; or the failure."""
 
 
 @dataclass(frozen=True)
@@ -59,8 +61,7 @@ class Task:
             return None
         return self.outcome("done", figures=record["figures"], notes=tuple(record["notes"]), skipped=True)
 
-    def read(self) -> tuple[Loaded, str] | Outcome:
-        """The scan, and its stamp from before it was read; or the failure."""
+    def read(self) -> Read:
         try:
             if self.case.problem:
                 raise PulmoSegError(self.case.problem)
@@ -71,10 +72,15 @@ class Task:
         except Exception as error:
             return self.failure(error)
 
-    def finish(self, read: tuple[Loaded, str] | Outcome) -> Outcome:
+    def run(self, read: Callable[[], Read]) -> Outcome:
+        """Takes the scan from `read`, so that no caller holds it afterwards."""
+        outcome = self._finish(read())
+        gc.collect()  # Matplotlib leaves cycles that hold the scan, and Python collects by count, not by size.
+        return outcome
+
+    def _finish(self, read: Read) -> Outcome:
         if isinstance(read, Outcome):
             return read
-        gc.collect()  # Reference cycles hold the last scan, and Python collects by count, not by size.
         try:
             return self._write(*read)
         except Exception as error:

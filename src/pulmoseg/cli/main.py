@@ -1,6 +1,8 @@
 """The parser and the entry point. Commands import their work when run, so `--help` is instant."""
 
 import argparse
+import atexit
+import gc
 import logging
 import sys
 from collections.abc import Sequence
@@ -28,6 +30,7 @@ def build_parser() -> argparse.ArgumentParser:
 def main(argv: Sequence[str] | None = None) -> int:
     args = build_parser().parse_args(argv)
     logging.basicConfig(format="pulmoseg: %(message)s")
+    atexit.register(gc.freeze)  # Spares the exit a search for garbage among all of torch's objects.
     try:
         args.run(args)
     except PulmoSegError as error:
