@@ -72,13 +72,12 @@ def measure_edge(field: Field, patch: Patch, level: float) -> Edge:
 def _levelled(profiles: np.ndarray) -> np.ndarray:
     """The uptake at which each column's fall has slowed to a tenth of its steepest."""
     falls = profiles[:-1] - profiles[1:]
-    steepest, falling, steps = falls[0].copy(), np.ones(falls.shape[1], bool), np.ones(falls.shape[1], int)
-    for fall in falls[:-1]:
-        falling &= fall > 0.1 * np.maximum(steepest, fall, out=steepest)
-        if not falling.any():
-            break
-        steps += falling
-    return profiles[steps, np.arange(len(steps))]
+    steepest = falls.copy()
+    for k in range(1, len(falls)):  # Faster than `np.maximum.accumulate`.
+        np.maximum(steepest[k - 1], falls[k], out=steepest[k])
+    level_off = falls <= 0.1 * steepest
+    level_off[-1] = True
+    return profiles[level_off.argmax(0) + 1, np.arange(falls.shape[1])]
 
 
 def _climb(smooth: np.ndarray, here: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
