@@ -1,18 +1,12 @@
-"""The figures of docs/tree.md and docs/evaluate.md.
+"""The accuracy figures of docs/tree.md.
 
-python benchmarks/tree.py speed             on a quiet machine
 python benchmarks/tree.py sizes             tubes and trees of known size
 python benchmarks/tree.py names             simulated trees with known names
 python benchmarks/tree.py real MASK...      names on real trees, as given and turned
 """
 
 import argparse
-import subprocess
-import sys
-import tempfile
-import time
 from collections import Counter
-from collections.abc import Callable
 from itertools import product
 from pathlib import Path
 
@@ -25,64 +19,12 @@ from pulmoseg import Geometry, Volume, analyse_tree, read_volume
 from pulmoseg.airway.tree.atlas import Atlas, shipped_atlas
 from pulmoseg.airway.tree.branches import Tree
 from pulmoseg.airway.tree.build import build_tree
-from pulmoseg.airway.tree.classes import classify
 from pulmoseg.airway.tree.lumen import Lumen
 from pulmoseg.airway.tree.naming import Label, name_branches
 from pulmoseg.airway.tree.skeleton import wavefront_skeleton
 from pulmoseg.airway.tree.teasar import teasar_skeleton
-from pulmoseg.image.write import write_volume
-from pulmoseg.simulate.chest import simulate_chest
 from pulmoseg.simulate.named_tree import VARIANTS, NamedTree, simulate_named_tree
 from pulmoseg.simulate.tubes import KERNELS, simulate_tube
-
-MASKS = Path(__file__).resolve().parents[2] / "shared/data/airway-masks"
-
-
-def timed(what: str, work: Callable[[], object]) -> None:
-    runs = []
-    for _ in range(3):
-        start = time.perf_counter()
-        work()
-        runs.append(time.perf_counter() - start)
-    print(f"{what:60} {np.median(runs):7.3f} s")
-
-
-def command(*arguments: object) -> Callable[[], object]:
-    line = [sys.executable, "-m", "pulmoseg", *map(str, arguments)]
-    return lambda: subprocess.run(line, check=True, capture_output=True)
-
-
-def speed() -> None:
-    chest = simulate_chest(1, spacing_mm=(1.0, 0.7, 0.7))
-
-    def on_usual_grid(volume: Volume, outside: int) -> Volume:
-        voxels = np.full((300, 512, 512), outside, volume.voxels.dtype)
-        part = volume.voxels[-300:, :512, :512]
-        voxels[tuple(map(slice, part.shape))] = part
-        return Volume(voxels, Geometry(voxels.shape, volume[-300:, :, :].geometry.affine))
-
-    ct, diameters = on_usual_grid(chest.ct, -1000), on_usual_grid(chest.diameter_mm, 0)
-    for thinnest in np.arange(2.2, 0.9, -0.1):
-        mask = Volume((diameters.voxels >= thinnest).astype(np.uint8), ct.geometry)
-        if len(build_tree(Lumen.of(mask))) >= 300:
-            break
-    analysis = analyse_tree(mask, ct)
-    target = analysis.tree.points_lps_mm[analysis.tree.depths_mm.argmax()] + 3
-    print(f"{len(analysis.tree)} branches on a grid of {mask.voxels.shape}; medians of three")
-    timed("classify", lambda: classify(mask))
-    timed("analyse_tree, mask only", lambda: analyse_tree(mask))
-    timed("analyse_tree with the CT", lambda: analyse_tree(mask, ct))
-    timed("route", lambda: analysis.route(target))
-    with tempfile.TemporaryDirectory() as folder:
-        files = Path(folder, "mask.nii.gz"), Path(folder, "ct.nii.gz")
-        write_volume(mask, files[0])
-        write_volume(ct, files[1])
-        options = ("--ct", files[1], "--target", *target.round(1), "-o", folder)
-        timed("pulmoseg tree --ct --target, files to files", command("tree", files[0], *options))
-    if MASKS.is_dir():
-        pair = (MASKS / f"LIDC-IDRI-0314.{name}.nii.gz" for name in ("second", "baseline"))
-        timed("pulmoseg evaluate, LIDC-IDRI-0314", command("evaluate", *pair))
-    timed("analyse_tree with TEASAR, mask only", lambda: analyse_tree(mask, skeletonise=teasar_skeleton))
 
 
 def sizes() -> None:
@@ -210,8 +152,8 @@ def real(paths: list[Path]) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("what", choices=("speed", "sizes", "names", "real"))
+    parser.add_argument("what", choices=("sizes", "names", "real"))
     parser.add_argument("masks", nargs="*", type=Path)
     parser.add_argument("--teasar", action="store_true", help="for `names`")
     args = parser.parse_args()
-    {"speed": speed, "sizes": sizes, "names": lambda: names(args.teasar), "real": lambda: real(args.masks)}[args.what]()
+    {"sizes": sizes, "names": lambda: names(args.teasar), "real": lambda: real(args.masks)}[args.what]()
