@@ -63,7 +63,7 @@ class Frame:
         with self.file.open("rb") as file:
             file.seek(self.pixel_offset)
             (element,) = read_dataset(file, self.syntax.is_implicit_VR, self.syntax.is_little_endian, 1).values()
-        return element.value
+        return element.value or b""
 
     def stored_bits(self, pixels: np.ndarray) -> np.ndarray:
         """The bits beyond BitsStored may hold an overlay, or lack the sign."""
