@@ -41,7 +41,7 @@ def compare(scorer_path: Path, seeds: list[int], names: list[str]) -> None:
 
 def repeatability() -> None:
     print("\n| Contrast | Mean volume over true | Standard deviation | Range |\n|---|---|---|---|")
-    for contrast in (4, 6, 8):
+    for contrast in (4, 6, 8, 30, 100):
         draws = (spheres(seed, (22,), contrast, voxel_mm=2, fwhm_mm=6, noise=0.12) for seed in range(20))
         ml = np.array([np.count_nonzero(segment_pet(draw.pet).labels.voxels) * 0.008 for draw in draws])
         true, mean = np.pi * 2.2**3 / 6, ml.mean()

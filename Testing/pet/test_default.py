@@ -25,6 +25,12 @@ def test_lesions_of_very_different_uptake_each_get_their_own_outline(voxel_mm):
     assert result.labels.voxels[phantom.truth.voxels == 3].max() == 1
 
 
+@pytest.mark.parametrize("contrast", [30, 300])
+def test_a_very_hot_lesion_does_not_come_out_large(contrast):
+    phantom = spheres(4, (26,), contrast)
+    assert size(segment(phantom)) == pytest.approx(np.count_nonzero(phantom.truth.voxels), rel=0.08)
+
+
 @pytest.mark.parametrize("voxel_mm", [1.5, 2.5, 4])
 @pytest.mark.parametrize("noise", [0, 0.05, 0.2])
 def test_even_tissue_has_no_lesion(voxel_mm, noise):

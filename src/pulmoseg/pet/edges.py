@@ -16,6 +16,8 @@ _SPREAD = np.arange(_WALKS) * 0.6180339887 % 1
 """An even sample from 0 to 1. The golden ratio never falls in step with the rows."""
 # Smoothing and the choice of the lower half both read a plateau a little low.
 _HEADROOM = 1.06
+_MOST_CONTRAST = 16
+"""Blur widens a lesion alike on any cold ground, so its boundary stays at 39% of the crest or above."""
 
 
 @dataclass(frozen=True)
@@ -37,9 +39,14 @@ class Edge:
         return self.crest**0.5 - self.background**0.5
 
     @property
+    def foot(self) -> float:
+        """Where the range in which the boundary is sought begins."""
+        return max(self.background, self.crest / _MOST_CONTRAST)
+
+    @property
     def boundary(self) -> float:
-        """Halfway up, in square roots."""
-        return ((self.background**0.5 + self.crest**0.5) / 2) ** 2
+        """Halfway from the foot to the crest, in square roots."""
+        return ((self.foot**0.5 + self.crest**0.5) / 2) ** 2
 
 
 def measure_edge(field: Field, patch: Patch, level: float) -> Edge:

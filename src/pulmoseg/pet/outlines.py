@@ -21,9 +21,9 @@ class Outline:
 
 
 def outline_foci(field: Field, foci: list[Focus], settings: PetSettings) -> list[Outline]:
-    """Group the uptake from each focus's background to its crest; the boundary nearest the middle is the lesion's."""
+    """Group the uptake from each focus's foot to its crest; the boundary nearest the middle is the lesion's."""
     shape = field.inside.shape
-    axes = [Axis(focus.edge.background, focus.edge.crest, _BINS, compressed=True) for focus in foci]
+    axes = [Axis(focus.edge.foot, focus.edge.crest, _BINS, compressed=True) for focus in foci]
     counts = []
     for focus, axis in zip(foci, axes, strict=True):
         around = focus.patch.grown(2 * focus.slack, shape)
