@@ -64,18 +64,22 @@ def opening(name: str) -> np.ndarray:
 
 def airways(panel: Any, ct_path: str, labels_path: str) -> None:
     from pulmoseg import read_volume
-    from pulmoseg.scene.volumes import add_volume
+    from pulmoseg.scene.volumes import add_volume, fill
 
-    scan = read_volume(ct_path)
+    def add_labels() -> Any:
+        fill(node := scenes.add("LabelMapVolume"), mask)
+        return node
+
+    scan, mask = read_volume(ct_path), read_volume(labels_path)
     ct = show(add_volume(scan, "CT"))
     report("Airways, Apply", "Panel", [timed(lambda: press(panel, panel.ui.applyButton))])
     assert panel.logic.notes(ct), panel.ui.statusLabel.text
-    user.pick(panel.ui.treeSelector, scenes.load(labels_path, labels=True))
+    user.pick(panel.ui.treeSelector, add_labels())
     report("Branches, named and measured", "Panel", [timed(lambda: press(panel, panel.ui.measureButton))])
     assert panel.logic.treeNotes(ct), panel.ui.statusLabel.text
     slicer.mrmlScene.Clear(0)
 
-    ct, labels = add_volume(scan, "CT"), scenes.load(labels_path, labels=True)
+    ct, labels = add_volume(scan, "CT"), add_labels()
     report("Airways", "Logic class", [timed(lambda: panel.logic.process(ct))])
     report("Branches, named and measured", "Logic class", [timed(lambda: panel.logic.measureBranches(ct, labels))])
     slicer.mrmlScene.Clear(0)
@@ -99,13 +103,13 @@ def pet(panel: Any) -> None:
         assert panel.logic.table(node).lesions
         return took
 
-    body, small = whole_body(), chest(voxel_mm=2)
-    for what, *case in (
-        (f"PET, whole body of {body.pet.voxels.size / 1e6:.0f} million voxels", body, False),
-        ("PET, box of a million voxels", small, True),
+    body, small = whole_body(shape=(600, 400, 400), voxel_mm=2), chest(voxel_mm=2)
+    for what, runs, *case in (
+        ("PET, 400 x 400 x 600 whole body", 1, body, False),
+        ("PET, box of a million voxels", 3, small, True),
     ):
         for interface, run in (("Logic class", by_logic), ("Panel", by_panel)):
-            report(what, interface, [run(*new_scan(*case)) for _ in range(3)])
+            report(what, interface, [run(*new_scan(*case)) for _ in range(runs)])
 
     lesion = small.pet.geometry.to_lps(np.argwhere(small.truth.voxels == 1)) * scenes.RAS
     seeds = panel.steering.seeds.made()

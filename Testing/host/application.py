@@ -94,6 +94,8 @@ class qSlicerApplication(StandIn, QtCore.QObject):
         self._make_services()
         self._make_scene()
         self.layout = qSlicerLayoutManager(self.logic) if main_window else None
+        self.layouts = slicer.vtkMRMLLayoutLogic()  # After the views, whose nodes it would otherwise make.
+        self.layouts.SetMRMLScene(slicer.mrmlScene)
         slicer.app, slicer.dicomDatabase = wrap(self), wrap(ctkDICOMDatabase())
 
     def _make_launcher(self):
@@ -127,7 +129,6 @@ class qSlicerApplication(StandIn, QtCore.QObject):
         self.logic.SetMRMLScene(scene)
         slicer.vtkMRMLSliceNode.AddDefaultSliceOrientationPresets(scene)
         scene.AddNode(slicer.vtkMRMLCrosshairNode())
-        scene.AddNode(slicer.vtkMRMLLayoutNode())
         slicer.modules = SimpleNamespace()
         for name, kind in LOGICS.items():
             logic = kind()

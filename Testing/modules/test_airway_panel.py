@@ -106,6 +106,8 @@ def test_connect_gives_the_command_lines_mask_for_any_segment_and_shows_what_it_
     user.pick(panel.ui.maskSegmentBox, "Empty")
     user.click(panel.ui.connectButton)
     assert "is empty" in panel.ui.statusLabel.text
+    with pytest.raises(PulmoSegError, match="no segment named Bronchi"):
+        panel.logic.connectBranches(ct, theirs, "Bronchi")
     user.pick(panel.ui.maskSegmentBox, "Tree")
     user.click(panel.ui.connectButton)
     user.finish(panel)

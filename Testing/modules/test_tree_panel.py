@@ -60,7 +60,10 @@ def test_branches_are_named_renamed_routed_saved_and_exported(app, mask, folder,
     user.click_row(ui.branchTable, 1)
     points = analysis.tree[1].points_lps_mm
     assert slicer.util.getNode("vtkMRMLSliceNodeRed").GetSliceOffset() == pytest.approx(points[len(points) // 2][2])
+    layout = app.layouts.GetLayoutNode()
+    layout.SetViewArrangement(layout.SlicerLayoutFourUpView)
     press(panel, ui.profileButton)
+    assert all(f"vtkMRML{kind}Node" in layout.GetCurrentLayoutDescription() for kind in ("View", "PlotView", "Slice"))
     assert "Narrowest" in ui.pathLabel.text and nodes.find(ct, tree_case.PROFILE)
 
     end = analysis.tree[analysis.find("RB10")].points_lps_mm[-1]
@@ -94,6 +97,8 @@ def test_branches_are_named_renamed_routed_saved_and_exported(app, mask, folder,
     scenes.paint(tree_case.source(ct), "More", ct, np.pad(np.ones((2, 2, 2)), [(0, n - 2) for n in mask.voxels.shape]))
     with pytest.raises(PulmoSegError, match="out of date"):
         panel.logic.showProfile(ct, 0)
+    with pytest.raises(PulmoSegError, match="out of date"):
+        panel.logic.exportTree(ct, folder)
 
 
 def test_a_lesion_is_a_target_only_where_the_scans_may_align(app, pet, mask, monkeypatch):

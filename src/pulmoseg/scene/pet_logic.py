@@ -9,7 +9,7 @@ import numpy as np
 from slicer.ScriptedLoadableModule import ScriptedLoadableModuleLogic
 
 from pulmoseg.errors import PulmoSegError
-from pulmoseg.image.volume import Volume
+from pulmoseg.image.volume import Volume, bounding_box
 from pulmoseg.pet.settings import PetSettings
 from pulmoseg.progress import Progress, silent
 from pulmoseg.scene import exports, nodes, pet_measures, regions, segments, volumes
@@ -165,14 +165,13 @@ class PETAffinitySegmentLogic(ScriptedLoadableModuleLogic):
 
     def _masks_of(self, case: Case, stored: Volume) -> _Masks:
         """Kept between runs, as seeds change far more often than regions do."""
-        from pulmoseg.pet.boxes import bounds
-
         case.check_parts()
         key = case.node.GetImageData().GetMTime(), stored.geometry.affine.tobytes(), case.units, case.parts_signature()
         if not self._masks or key != self._masks.key:
             masks = [regions.region_mask(node, segment, case.node) for node, segment in case.parts()]
             region = masks.pop(0) if case.region else None
-            size = stored.voxels[bounds(region)].size if region is not None and region.any() else stored.voxels.size
+            box = None if region is None else bounding_box(region)
+            size = (stored.voxels[box] if box else stored.voxels).size
             excluded = (Volume(reduce(np.logical_or, masks), stored.geometry),) if masks else ()
             self._masks = _Masks(key, None if region is None else Volume(region, stored.geometry), excluded, size)
         return self._masks

@@ -96,7 +96,7 @@ class PETAffinitySegmentWidget(Panel):
         }[self.case.choices.plot]
         chart = nodes.find(owner, role)
         if chart and chart.GetID() != slicer.app.applicationLogic().GetSelectionNode().GetActivePlotChartID():
-            slicer.modules.plots.logic().ShowChartInLayout(chart)
+            views.show_chart(chart)
 
     def _run(self, then: Callable[[], None] = lambda: None) -> None:
         self._timer.stop()

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from pulmoseg.errors import PulmoSegError
+from pulmoseg.report.files import shown
 from pulmoseg.scene import nodes, pet_measures, pet_plots, regions, segments, views, volumes
 from pulmoseg.scene.nodes import Node
 from pulmoseg.scene.panel import Choice
@@ -20,8 +21,6 @@ _PLOTS = Choice({"histogram": "Histogram and groups", "sensitivity": "Volume by 
 
 
 def _total_in_words(table: "PetTable") -> str:
-    from pulmoseg.report.pet_tables import shown
-
     if not (table.total and table.lesions):
         return ""
     count, distance = sum(not row.candidate for row in table.lesions), table.largest_distance_mm

@@ -9,7 +9,7 @@ import vtk
 from vtk.util.numpy_support import vtk_to_numpy
 
 from pulmoseg.errors import PulmoSegError
-from pulmoseg.image.volume import Volume
+from pulmoseg.image.volume import Volume, bounding_box
 from pulmoseg.scene import volumes
 from pulmoseg.scene.nodes import Node
 
@@ -85,8 +85,6 @@ def voxels_of(image: slicer.vtkOrientedImageData) -> np.ndarray:
 
 def segment_patch(node: Node, key: str, volume: Node) -> "Patch | None":
     """None if no voxel of the volume lies in the segment."""
-    from pulmoseg.pet.boxes import bounds
-
     segment = node.GetSegmentation().GetSegment(key)
     if not segment:
         raise PulmoSegError(f"The chosen segment of {node.GetName()} was deleted. Choose another.")
@@ -94,9 +92,9 @@ def segment_patch(node: Node, key: str, volume: Node) -> "Patch | None":
         node.CreateBinaryLabelmapRepresentation()
     image = segment.GetRepresentation(LABELMAP)
     mask = voxels_of(image) == segment.GetLabelValue()
-    if not mask.any():
+    if not (box := bounding_box(mask)):
         return None
-    box, matrix, shift = bounds(mask), vtk.vtkMatrix4x4(), np.eye(4)
+    matrix, shift = vtk.vtkMatrix4x4(), np.eye(4)
     image.GetImageToWorldMatrix(matrix)
     shift[:3, 3] = np.add(image.GetExtent()[::2], [part.start for part in box[::-1]])
     to_node = slicer.util.arrayFromVTKMatrix(matrix) @ shift

@@ -11,7 +11,7 @@ import vtk
 
 from pulmoseg.errors import PulmoSegError
 from pulmoseg.image.labels import Segment
-from pulmoseg.image.volume import Box
+from pulmoseg.image.volume import Box, bounding_box
 from pulmoseg.scene import nodes, volumes
 from pulmoseg.scene.nodes import Node
 from pulmoseg.scene.regions import LABELMAP, segment_ids, voxels_of
@@ -146,9 +146,9 @@ def _layers(labels: np.ndarray, *, apart: bool) -> Iterator[tuple[int, Box, np.n
     """Each label's box and its voxels there. Under 0 come all labels together or, if they are `apart`, none."""
     from scipy import ndimage
 
-    from pulmoseg.pet.boxes import bounds, shifted, whole
+    from pulmoseg.pet.boxes import shifted, whole
 
-    box = bounds(labels) if labels.any() else whole((1, 1, 1))
+    box = bounding_box(labels) or whole((1, 1, 1))
     if not apart:
         yield 0, box, labels[box]
         return
@@ -183,10 +183,8 @@ def _labelmap(voxels: np.ndarray, box: Box, volume: Node, node: Node, to_index: 
 
 
 def _fingerprint(segment: Any) -> str:
-    from pulmoseg.pet.boxes import bounds
-
     mask = voxels_of(segment.GetRepresentation(LABELMAP)) == segment.GetLabelValue()
-    return str(zlib.crc32(np.packbits(mask[bounds(mask)]).data)) if mask.any() else "empty"
+    return str(zlib.crc32(np.packbits(mask[box]).data)) if (box := bounding_box(mask)) else "empty"
 
 
 def _set_edits_aside(node: Node, role: str) -> tuple[str, ...]:

@@ -6,6 +6,7 @@ from typing import Any
 
 import qt
 
+from pulmoseg.report.files import shown
 from pulmoseg.scene.nodes import Node
 
 
@@ -41,14 +42,13 @@ class TableView:
             widget.resizeColumnsToContents()
 
 
+def _text(value: Any) -> str:
+    return "" if isinstance(value, float) and math.isnan(value) else shown(value)
+
+
 def _texts(table: Any) -> dict[str, list[str]]:
-    from pulmoseg.report.pet_tables import shown
-
-    def text(value: Any) -> str:
-        return "" if isinstance(value, float) and math.isnan(value) else shown(value)
-
     return {
-        column.GetName(): [text(column.GetValue(row)) for row in range(column.GetNumberOfValues())]
+        column.GetName(): [_text(column.GetValue(row)) for row in range(column.GetNumberOfValues())]
         for column in map(table.GetColumn, range(table.GetNumberOfColumns()))
         if column.GetName() != "Label"
     }

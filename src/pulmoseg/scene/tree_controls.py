@@ -91,7 +91,7 @@ class TreeControls:
 
     def _profile(self) -> None:
         row = self._row()
-        self._with_tree(lambda ct: slicer.modules.plots.logic().ShowChartInLayout(self._logic.showProfile(ct, row)))
+        self._with_tree(lambda ct: views.show_chart(self._logic.showProfile(ct, row)))
 
     def _route(self) -> None:
         chosen, scope_mm = self._ui.targetBox.currentIndex, self._ui.scopeBox.value
@@ -99,7 +99,7 @@ class TreeControls:
 
         def find(ct: Node) -> None:
             self._logic.findRoute(ct, node, key, scope_mm)
-            slicer.modules.plots.logic().ShowChartInLayout(nodes.find(ct, tree_case.PROFILE))
+            views.show_chart(nodes.find(ct, tree_case.PROFILE))
             views.jump_to(ct, np.array(tree_case.record(ct).target))
 
         self._with_tree(find)

@@ -31,6 +31,15 @@ def jump_to(volume: Node, index: np.ndarray) -> None:
         view.JumpSliceByOffsetting(*volumes.to_world(volume, index))
 
 
+def show_chart(chart: Node) -> None:
+    """Slicer would give the plot the place of the 3D view, where routes and lesions are shown."""
+    plots, layout = slicer.modules.plots.logic(), slicer.mrmlScene.GetFirstNodeByClass("vtkMRMLLayoutNode")
+    now = layout.GetViewArrangement()
+    if now != plots.GetLayoutWithPlot(now) == layout.SlicerLayoutFourUpPlotView:
+        layout.SetViewArrangement(layout.SlicerLayoutConventionalPlotView)
+    plots.ShowChartInLayout(chart)
+
+
 def centre_3d() -> None:
     if layout := slicer.app.layoutManager():
         layout.resetThreeDViews()
