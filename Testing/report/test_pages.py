@@ -1,10 +1,23 @@
 from html.parser import HTMLParser
 
+import numpy as np
 from batch.cohorts import batch, pet, table
 
-from pulmoseg import PetSettings, __version__, export_pet, read_volume, segment_pet
+from pulmoseg import (
+    AirwayResult,
+    PetSettings,
+    Volume,
+    __version__,
+    analyse_tree,
+    export_airways,
+    export_pet,
+    read_volume,
+    segment_pet,
+)
+from pulmoseg.airway.result import SEGMENTS
 from pulmoseg.image.write import write_volume
 from pulmoseg.simulate.pet import spheres
+from pulmoseg.simulate.tubes import simulate_tube
 
 
 class Page(HTMLParser):
@@ -31,6 +44,14 @@ def test_an_export_is_a_page_that_needs_no_other_file(tmp_path):
     assert {f"PET lesions: {name}", f"PulmoSeg {__version__}", "max41", "Lesion 1", "Total"} <= set(page.texts)
     assert [source[:15] for source in page.values("src")] == ["data:image/png;"] and not page.values("href")
     assert (read_volume(tmp_path / "lesions.seg.nrrd").voxels == result.labels.voxels).all()
+
+
+def test_an_airway_report_keeps_a_corrected_name(tmp_path):
+    tube = simulate_tube(6, 1)
+    labels = Volume(tube.mask.voxels.astype(np.uint8), tube.mask.geometry)
+    result = AirwayResult(labels, SEGMENTS[:1], (), Volume(0 * labels.voxels, labels.geometry))
+    export_airways(tube.ct, result, tmp_path, analysis=analyse_tree(labels, tube.ct).renamed(0, "Stump"))
+    assert "Stump" in Page(tmp_path / "airways.html").texts and ",Stump," in (tmp_path / "branches.csv").read_text()
 
 
 def test_the_cohort_page_has_doubtful_cases_first_and_text_stays_text(tmp_path):

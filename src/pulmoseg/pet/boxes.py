@@ -6,17 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from pulmoseg.image.volume import Box
+from pulmoseg.image.volume import Box, bounding_box
 
 Index = tuple[int, ...]
 _FACES = ndimage.generate_binary_structure(3, 1)
 
 
 def bounds(mask: np.ndarray) -> Box:
-    """The smallest box around a mask that is not empty."""
-    plane = np.asarray(mask.any(0))
-    hits = [line.nonzero()[0] for line in (mask.any((1, 2)), plane.any(1), plane.any(0))]
-    return tuple(slice(int(hit[0]), int(hit[-1]) + 1) for hit in hits)
+    """The smallest box around a mask, or all of an empty one."""
+    return bounding_box(mask) or whole(mask.shape)
 
 
 def widened(box: Box, by: int, shape: tuple[int, ...]) -> Box:

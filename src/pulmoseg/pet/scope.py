@@ -49,7 +49,8 @@ def scope_of(scan: Volume, region: Volume | None, exclude: Sequence[Volume]) -> 
     pet = scan.upright()
     shape, air = pet.geometry.shape, air_level(pet.voxels)
     if region is None:
-        box = widened(_body_box(pet.voxels, air), MARGIN, shape)
+        body = bounds(pet.voxels.max(0, keepdims=True) > air)
+        box = widened((slice(0, shape[0]), *body[1:]), MARGIN, shape)
         inside = np.ones([part.stop - part.start for part in box], bool)
     else:
         inside = mask_on(region, pet.geometry)
@@ -73,10 +74,3 @@ def _check(scan: Volume) -> None:
     low, high = np.quantile(sample(scan.voxels).astype(np.float32), [0.1, 0.999])
     if low < -500 and -low > high / 4:
         raise PulmoSegError("This image is strongly negative in places, like a CT and unlike a PET. Choose the PET.")
-
-
-def _body_box(voxels: np.ndarray, air: float) -> Box:
-    plane = voxels.max(0) > air
-    if not plane.any():
-        return tuple(slice(0, n) for n in voxels.shape)
-    return (slice(0, len(voxels)), *bounds(plane[None])[1:])

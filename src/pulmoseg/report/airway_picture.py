@@ -8,8 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
 from pulmoseg.airway.result import SEGMENTS, AirwayResult
-from pulmoseg.airway.tree.lumen import bounding_box
-from pulmoseg.image.volume import Volume
+from pulmoseg.image.volume import Volume, bounding_box
 from pulmoseg.report.figures import save_figure
 
 _COLOURS = np.array([(1, 1, 1), *(segment.colour for segment in SEGMENTS)])

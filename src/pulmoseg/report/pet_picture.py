@@ -1,6 +1,7 @@
 """Pictures of a PET result."""
 
 import os
+from typing import Any
 
 import numpy as np
 from contourpy import contour_generator
@@ -62,7 +63,7 @@ def _projections(panels: list[Axes], scale: Axes, pet: Volume, result: PetResult
             box = boxes[segment.label - 1]
             shadow = np.pad((labels[box] == segment.label).any(axis), 1)
             y, x = (np.arange(part.start - 1, part.stop + 1) for k, part in enumerate(box) if k != axis)
-            lines = contour_generator(x, y, shadow, line_type="Separate").lines(0.5)
+            lines: Any = contour_generator(x, y, shadow, line_type="Separate").lines(0.5)
             panel.add_collection(LineCollection(lines, colors=[segment.colour], linewidths=1.3), autolim=False)
             panel.text(x[-1] + 0.5, y.mean(), str(segment.label), color=segment.colour, weight="bold", va="center")
         panel.set(title=title, xticks=[0, picture.shape[1] - 1], xticklabels=[left, right], yticks=[])
