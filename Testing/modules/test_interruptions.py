@@ -7,6 +7,7 @@ import pytest
 import slicer
 from host import scenes, user
 
+from pulmoseg import PulmoSegError
 from pulmoseg.scene import volumes
 from pulmoseg.simulate.pet_body import whole_body
 
@@ -73,3 +74,17 @@ def test_a_temporary_folder_that_cannot_be_written_is_named(panel, app, request)
     request.addfinalizer(lambda: app.setProperty("temporaryPath", str(app.temporary)))
     user.apply(panel)
     assert "Cannot write to" in panel.ui.statusLabel.text
+
+
+def test_lesions_that_did_not_follow_a_change_say_so_and_are_not_exported(pet_panel, pet, tmp_path):
+    user.pick(pet_panel.ui.modeBox, "Slice by slice")
+    user.wait_until(lambda: pet_panel.job, 30)
+    pet_panel.ui.cancelButton.click()
+    user.finish(pet_panel)
+    user.click(pet_panel.ui.groupsBox)
+    assert "do not yet follow" in pet_panel.ui.statusLabel.text
+    with pytest.raises(PulmoSegError, match="do not yet follow"):
+        pet_panel.logic.export(pet, tmp_path)
+    user.pick(pet_panel.ui.modeBox, "3D")
+    user.finish(pet_panel)
+    assert "do not yet follow" not in pet_panel.ui.statusLabel.text

@@ -17,6 +17,7 @@ LESIONS, GROUPS, AFFINITY = "Lesions", "Groups", "AffinityMap"
 SEEDS, LINKS, KEEP, DROP = POINT_ROLES = ("Seeds", "Links", "Keep", "Drop")
 LUNGS = Segment(1, "Lungs", (0.34, 0.71, 0.91), ANATOMICAL_STRUCTURE, Code("39607008", "Lung"))
 POOL = ", all others"
+OUTDATED = "The lesions do not yet follow your latest changes. Press Apply."
 _NO_FILES = "The volume's DICOM files are not in Slicer's database. Import them in the DICOM module to get SUV."
 # The settings that are about one scan's image, and not about the method.
 _NO_STEERING: dict[str, Any] = {
@@ -63,6 +64,8 @@ class PetRecord:
     lowest_group: int | None = None
     hottest_lps_mm: Point | None = None
     version: str = __version__
+    outdated: bool = False
+    """The choices have changed since, and the run for them was cancelled, failed or is still going."""
 
 
 def unsteered(settings: PetSettings) -> PetSettings:

@@ -16,7 +16,7 @@ from pulmoseg.scene import exports, nodes, pet_measures, regions, segments, volu
 from pulmoseg.scene.conversion import PetUnits
 from pulmoseg.scene.job import Task
 from pulmoseg.scene.nodes import Node
-from pulmoseg.scene.pet_case import LESIONS, LUNGS, POINT_ROLES, Case, Choices, PetRecord, TimePoint
+from pulmoseg.scene.pet_case import LESIONS, LUNGS, OUTDATED, POINT_ROLES, Case, Choices, PetRecord, TimePoint
 
 if TYPE_CHECKING:
     from pulmoseg.pet.follow_up import FollowUp
@@ -120,6 +120,8 @@ class PETAffinitySegmentLogic(ScriptedLoadableModuleLogic):
 
     def export_task(self, pet: Node, folder: exports.Folder) -> Task:
         self.table(pet)
+        if self.record(pet).outdated:  # The report would state settings that were not used.
+            raise PulmoSegError(OUTDATED)
         inputs: dict[str, Any] = self.task(pet).arguments | {"kept": []} | Choices().extras
         return exports.pet_task(pet, nodes.find(pet, LESIONS), pet_measures.measured(pet).segment_ids, inputs, folder)
 

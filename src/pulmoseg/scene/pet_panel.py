@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import qt
@@ -11,7 +12,7 @@ from pulmoseg.scene import nodes, pet_measures, pet_plots, samples, views, volum
 from pulmoseg.scene.job import Job
 from pulmoseg.scene.nodes import Node
 from pulmoseg.scene.panel import Panel
-from pulmoseg.scene.pet_case import AFFINITY, GROUPS, LESIONS, POINT_ROLES, Case, unsteered
+from pulmoseg.scene.pet_case import AFFINITY, GROUPS, LESIONS, OUTDATED, POINT_ROLES, Case, unsteered
 from pulmoseg.scene.pet_controls import RegionControls, SteeringControls, bind_settings, bind_units
 from pulmoseg.scene.pet_logic import PETAffinitySegmentLogic
 from pulmoseg.scene.pet_results import ResultControls
@@ -86,7 +87,8 @@ class PETAffinitySegmentWidget(Panel):
         self.start(samples.pet(body=body), self.choose)
 
     def notes(self) -> Sequence[str]:
-        return *self.logic.record(self.scan).notes, *pet_measures.measured(self.scan).notes
+        record = self.logic.record(self.scan)
+        return *[OUTDATED] * record.outdated, *record.notes, *pet_measures.measured(self.scan).notes
 
     def show_plot(self) -> None:
         owner, role = {
@@ -179,4 +181,9 @@ class PETAffinitySegmentWidget(Panel):
             return
         with self.reporting():
             if self.case.signature() != self._followed:
-                self.act(self._run)
+                self.act(self._run_again)
+
+    def _run_again(self) -> None:
+        if lesions := nodes.find(self.scan, LESIONS):
+            nodes.save(lesions, replace(self.logic.record(self.scan), outdated=True))
+        self._run()
