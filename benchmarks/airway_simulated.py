@@ -13,7 +13,7 @@ from scipy import ndimage
 
 from pulmoseg import AirwaySettings, segment_airways
 from pulmoseg.airway.metrics import evaluate, largest_piece
-from pulmoseg.airway.tree.lumen import bounding_box
+from pulmoseg.image.volume import bounding_box
 from pulmoseg.simulate.chest import simulate_chest
 
 FIGURES = ("tld", "bd", "dice", "precision")

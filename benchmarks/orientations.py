@@ -15,8 +15,8 @@ import numpy as np
 
 from pulmoseg import Geometry, Volume, read_volume, segment_airways
 from pulmoseg.airway.tree.classes import classify
-from pulmoseg.airway.tree.lumen import bounding_box
 from pulmoseg.image.resample import mask_on
+from pulmoseg.image.volume import bounding_box
 from pulmoseg.image.write import write_volume
 
 MARGIN_MM = 20

@@ -8,7 +8,8 @@ from hypothesis.extra.numpy import arrays
 from scipy import ndimage
 
 from pulmoseg import Geometry, PulmoSegError, Volume, evaluate_airways
-from pulmoseg.airway.metrics import evaluate, filled
+from pulmoseg.airway.holes import filled
+from pulmoseg.airway.metrics import evaluate
 from pulmoseg.cli.main import main
 from pulmoseg.image.write import write_volume
 

@@ -1,3 +1,4 @@
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import cc3d
@@ -8,6 +9,7 @@ from scipy import ndimage
 
 from pulmoseg import AirwaySettings, Geometry, PulmoSegError, Volume, segment_airways
 from pulmoseg.airway.central import cut_at_glottis, fill_pockets
+from pulmoseg.airway.kernels import use_fast_kernels
 from pulmoseg.airway.metrics import evaluate, largest_piece
 from pulmoseg.airway.model_file import CONNECTOR, SEGMENTER, load_network
 from pulmoseg.airway.runner import Runner
@@ -98,6 +100,36 @@ def test_a_trachea_point_is_used_and_checked(small_chest, small_tree):
     for point, cause in (((0, 0, 900), "outside the scan"), ((10, -25, -60), "no airway at")):
         with pytest.raises(PulmoSegError, match=cause):
             segment_airways(small_chest.ct, AirwaySettings(trachea_lps_mm=point))
+
+
+def test_fine_finds_more_of_the_thinnest_branches_and_invents_none(small_chest, small_tree):
+    fine = segment_airways(small_chest.ct, AirwaySettings(fine=True)).labels.voxels
+    truth = largest_piece(small_chest.diameter_mm.voxels >= 1)
+    assert evaluate(fine, truth).tld > evaluate(small_tree.labels.voxels, truth).tld + 3
+    assert (small_chest.labels.voxels[fine > 0] > 0).mean() > 0.95
+
+
+@pytest.mark.parametrize(("count", "side"), [(1, 64), (1, 40), (2, 32)])
+def test_fast_kernels_give_torchs_answer(count, side):
+    network = load_network(SEGMENTER).eval()
+    tiles = torch.randn(count, 1, side, 32, 48, generator=torch.Generator().manual_seed(0))
+    with torch.no_grad():
+        plain = network(tiles)[0]
+        network.fold_norms()
+        use_fast_kernels(network)
+        assert torch.allclose(network(tiles)[0], plain, atol=5e-3)
+
+
+def test_a_cancelled_run_gives_torch_its_threads_back(small_chest):
+    def cancel(done, step):
+        if done > 0.13:
+            raise KeyboardInterrupt
+
+    threads = torch.get_num_threads()
+    with pytest.raises(KeyboardInterrupt):
+        segment_airways(small_chest.ct, progress=cancel)
+    with ThreadPoolExecutor(1) as pool:
+        assert torch.get_num_threads() == pool.submit(torch.get_num_threads).result() == threads
 
 
 def test_a_wrong_model_file_is_named(small_chest, tmp_path):

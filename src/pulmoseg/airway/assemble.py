@@ -8,6 +8,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from pulmoseg.airway.bridges import Evidence, Joined, Pieces, join
+from pulmoseg.airway.holes import filled
 from pulmoseg.airway.network import Design
 from pulmoseg.airway.odds import EVEN, PER_UNIT
 from pulmoseg.airway.prune import unsure
@@ -39,18 +40,13 @@ class Part:
     def shape(self) -> Tree:
         return build_tree(Lumen.of(self.mask))
 
-    @property
-    def length_mm(self) -> float:
-        return sum(branch.length_mm for branch in self.shape.branches)
-
     def on(self, grid: Geometry) -> tuple[Box, np.ndarray]:
         """Where on the grid it lies, and its mask there: joined by faces, and without holes."""
         index = transfer(self.odds, grid, whole=EVEN, edge=self.edge)
         low, high = index.min(0), index.max(0) + 1
-        outside = np.ones(high - low + 2, bool)
-        outside[tuple((index - low + 1).T)] = False
-        gaps = cc3d.connected_components(outside, connectivity=6)
-        return tuple(map(slice, low, high)), gaps[1:-1, 1:-1, 1:-1] != gaps[0, 0, 0]
+        mask = np.zeros(high - low, bool)
+        mask[tuple((index - low).T)] = True
+        return tuple(map(slice, low, high)), filled(mask)
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +56,7 @@ class Subtree:
     """Its end towards the trachea."""
 
 
-def part_of(p: Volume, pieces: Pieces, joined: Joined, edge: float) -> Part:
+def _part_of(p: Volume, pieces: Pieces, joined: Joined, edge: float) -> Part:
     own = np.isin(pieces.number, joined.members)
     index = np.concatenate([pieces.index[own], joined.bridges])
     low, high = (index.min(0) - 2).clip(0), index.max(0) + 3
@@ -96,13 +92,13 @@ def assemble(
     subtrees = []
     for root in np.argsort(-sizes)[: np.count_nonzero(sizes >= _SUBTREE_VOXELS)].tolist():
         if free[root]:
-            part = part_of(p, pieces, gather(root), edge)
-            if part.length_mm >= _SUBTREE_MM and len(part.shape) >= _SUBTREE_BRANCHES:
+            part = _part_of(p, pieces, gather(root), edge)
+            if part.shape.length_mm >= _SUBTREE_MM and len(part.shape) >= _SUBTREE_BRANCHES:
                 # Bronchi run away from the centre of the tree, where the trachea and main bronchi weigh most.
                 points = p.geometry.to_lps(pieces.index[pieces.number == root])
                 gaps = KDTree(tree_lps_mm, balanced_tree=False).query(points)[0]
                 inlet = (gaps + np.linalg.norm(points - np.median(tree_lps_mm, 0), axis=1)).argmin()
                 subtrees.append(Subtree(part, points[inlet]))
-    tree = part_of(p, pieces, main, edge)
+    tree = _part_of(p, pieces, main, edge)
     tree.odds.voxels[tuple(unsure(tree.odds, seed_lps_mm, design.sure).T)] = 0
     return tree, subtrees

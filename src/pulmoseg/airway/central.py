@@ -3,8 +3,7 @@
 import cc3d
 import numpy as np
 
-from pulmoseg.airway.tree.lumen import bounding_box
-from pulmoseg.image.volume import Volume
+from pulmoseg.image.volume import Volume, bounding_box
 
 _AIR_HU = -750
 _MARGIN_MM = 20

@@ -9,6 +9,7 @@ from scipy.sparse.csgraph import connected_components, shortest_path
 from scipy.spatial import KDTree
 from skimage.morphology import skeletonize
 
+from pulmoseg.airway.holes import filled
 from pulmoseg.errors import PulmoSegError
 from pulmoseg.image.volume import bounding_box
 
@@ -93,11 +94,6 @@ def evaluate(prediction: np.ndarray, reference: np.ndarray, *, largest: bool = F
 def largest_piece(mask: np.ndarray) -> np.ndarray:
     pieces = ndimage.label(mask)[0]
     return pieces == np.bincount(pieces[mask]).argmax()
-
-
-def filled(mask: np.ndarray) -> np.ndarray:
-    """As `binary_fill_holes`, in one pass instead of one for each voxel of depth."""
-    return (ndimage.label(~np.pad(mask, 1))[0] != 1)[1:-1, 1:-1, 1:-1]
 
 
 def _groups(pairs: np.ndarray, count: int) -> np.ndarray:

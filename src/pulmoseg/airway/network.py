@@ -47,18 +47,10 @@ def normalised(hu: Tensor) -> Tensor:
     return (hu.clamp(*HU_RANGE) + 850) / 300
 
 
-class _Convolution(nn.Conv3d):
-    def forward(self, features: Tensor) -> Tensor:
-        # For one small tile, torch would choose a kernel three times slower than oneDNN's.
-        if features.is_cpu and features.dtype == torch.float32 and torch.backends.mkldnn.is_available():
-            return torch.mkldnn_convolution(features, self.weight, self.bias, (1, 1, 1), self.stride, self.dilation, 1)
-        return super().forward(features)
-
-
 def _convolutions(design: Design, inputs: int, width: int, count: int, stride: int = 1, side: int = 3) -> nn.Sequential:
     layers: list[nn.Module] = []
     for _ in range(count):
-        layers.append(_Convolution(inputs, width, side, stride, padding=1, bias=False))
+        layers.append(nn.Conv3d(inputs, width, side, stride, padding=1, bias=False))
         if design.nnunet:
             layers += [nn.InstanceNorm3d(width, affine=True), nn.LeakyReLU(inplace=True)]
         else:

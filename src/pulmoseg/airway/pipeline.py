@@ -1,5 +1,7 @@
 """Search, assembly and labelling, from a CT in memory to a result on its grid."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from pulmoseg.airway.assemble import Part, Subtree, assemble
@@ -10,65 +12,99 @@ from pulmoseg.airway.result import BLOCKED, SEGMENTS, AirwayResult
 from pulmoseg.airway.runner import Runner
 from pulmoseg.airway.search import search
 from pulmoseg.airway.settings import AirwaySettings
-from pulmoseg.airway.tree.classes import classify
+from pulmoseg.airway.tree.branches import Tree
+from pulmoseg.airway.tree.build import build_tree
+from pulmoseg.airway.tree.classes import classes_of
+from pulmoseg.airway.tree.lumen import Lumen
 from pulmoseg.errors import PulmoSegError
-from pulmoseg.image.volume import Volume
+from pulmoseg.image.volume import Box, Geometry, Volume
 from pulmoseg.progress import Progress
 
 _SEGMENT_SHARE = 0.04
 """About a small lung segment's share of the tree. Mucus closes lesser branches even in healthy people."""
+_FINE_ZOOM, _FINE_SURER = 1.27, 2.0
+"""About the most that training enlarges a patient. Noise is enlarged too, so twigs must be surer."""
 
 
 def _note(subtree: Subtree, kept: bool) -> str:
     where = "LPS {:.0f}, {:.0f}, {:.0f} mm".format(*subtree.inlet_lps_mm)
     fate = "They have a label of their own" if kept else "They are left out"
     return (
-        f"{subtree.part.length_mm / 10:.0f} cm of airways do not join the tree. {fate}; "
+        f"{subtree.part.shape.length_mm / 10:.0f} cm of airways do not join the tree. {fate}; "
         f"look for a blockage or a narrowing near {where}."
     )
 
 
-def _check_fork_in_scan(ct: Volume, parts: list[Part]) -> None:
+def _check_fork_in_scan(grid: Geometry, trees: list[Tree]) -> None:
     """Bronchi that leave through the top slice one by one meet above the scan, and none of them is the trachea."""
-    tops = [ct.geometry.to_index(part.shape[0].points_lps_mm[0])[0] for part in parts]
-    if sum((ct.geometry.shape[0] - 1 - top) * ct.geometry.spacing_mm[0] < 5 for top in tops) > 1:
+    tops = [grid.to_index(tree[0].points_lps_mm[0])[0] for tree in trees]
+    if sum((grid.shape[0] - 1 - top) * grid.spacing_mm[0] < 5 for top in tops) > 1:
         raise PulmoSegError("The scan starts below the fork of the trachea. Use a scan that includes the trachea.")
 
 
+def _runners(settings: AirwaySettings) -> tuple[Runner, Runner | None]:
+    network = load_network(settings.model or SEGMENTER)
+    if settings.fine:
+        design = network.design
+        network.design = replace(design, spacing_mm=design.spacing_mm / _FINE_ZOOM, sure=design.sure + _FINE_SURER)
+    connector = load_network(settings.connector or CONNECTOR, inputs=2) if settings.connect else None
+    return Runner(network, settings.device), Runner(connector, settings.device) if connector else None
+
+
+def _paint(ct: Volume, canvas: np.ndarray, tree: Part, subtrees: list[Subtree]) -> list[Subtree]:
+    """Labels `canvas`, which lies on the upright CT's grid. Returns the subtrees large enough for a label."""
+    box, mask = tree.on(ct.geometry)
+    lumen = Lumen.of(Volume(mask, ct.geometry.sliced(box)))
+    shape = build_tree(lumen)
+    blocked = [subtree for subtree in subtrees if subtree.part.shape.length_mm >= _SEGMENT_SHARE * shape.length_mm]
+    _check_fork_in_scan(ct.geometry, [shape, *(subtree.part.shape for subtree in blocked)])
+    for subtree in blocked:
+        box, mask = subtree.part.on(ct.geometry)
+        canvas[box][mask] = BLOCKED
+    canvas[tuple(np.rint(ct.geometry.to_index(lumen.points_lps_mm)).astype(int).T)] = classes_of(lumen, shape)
+    fill_pockets(Volume(canvas, ct.geometry), ct.voxels)
+    cut_at_glottis(Volume(canvas, ct.geometry))
+    return blocked
+
+
+def _filled(labels: Volume, bridges_lps_mm: np.ndarray) -> Volume:
+    """1 in the labelled voxels around the points."""
+    cube = np.argwhere(np.ones((2, 2, 2), bool))
+    index = (labels.geometry.to_index(bridges_lps_mm).astype(int)[:, None] + cube).reshape(-1, 3)
+    where = tuple(index.clip(0, np.array(labels.voxels.shape) - 1).T)
+    filled = np.zeros(labels.voxels.shape, np.uint8)
+    filled[where] = labels.voxels[where] > 0
+    return Volume(filled, labels.geometry)
+
+
 def segment_volume(ct: Volume, settings: AirwaySettings, progress: Progress) -> AirwayResult:
-    segmenter = Runner(load_network(settings.model or SEGMENTER), settings.device)
+    segmenter, connector = _runners(settings)
     scanned = unpadded(ct.upright().voxels)
     upright = ct.upright()[scanned]
     progress(0.1, "Finding the trachea")
     odds, seed = search(upright, segmenter, settings.trachea_lps_mm, progress)
     progress(0.85, "Connecting branches")
-    connector = (
-        Runner(load_network(settings.connector or CONNECTOR, inputs=2), segmenter.device.type)
-        if settings.connect
-        else None
-    )
     tree, subtrees = assemble(upright, odds, seed, segmenter.design, connector)
-    blocked = [subtree for subtree in subtrees if subtree.part.length_mm >= _SEGMENT_SHARE * tree.length_mm]
-    if blocked:
-        _check_fork_in_scan(upright, [tree, *(subtree.part for subtree in blocked)])
 
     progress(0.92, "Labelling branches")
-    labels, filled = (Volume(np.zeros(ct.voxels.shape, np.uint8), ct.geometry) for _ in range(2))
-    canvas, grid = labels.upright().voxels[scanned], upright.geometry
-    for subtree in blocked:
-        box, mask = subtree.part.on(grid)
-        canvas[box][mask] = BLOCKED
-    box, mask = tree.on(grid)
-    classes = classify(Volume(mask, grid.sliced(box)))
-    np.copyto(canvas[box], classes.voxels, where=classes.voxels > 0)
-    fill_pockets(Volume(canvas, grid), upright.voxels)
-    cut_at_glottis(Volume(canvas, grid))
-    cube = np.argwhere(np.ones((2, 2, 2), bool))
-    bridges = (ct.geometry.to_index(tree.bridges_lps_mm).astype(int)[:, None] + cube).reshape(-1, 3)
-    bridges = bridges.clip(0, np.array(ct.voxels.shape) - 1)
-    filled.voxels[tuple(bridges.T)] = labels.voxels[tuple(bridges.T)] > 0
-
-    present = {*np.unique(classes.voxels[mask]).tolist(), BLOCKED * bool(blocked)}
+    labels = Volume(np.zeros(ct.voxels.shape, np.uint8), ct.geometry)
+    # All the rest happens around the airways, however long the scan.
+    near = _box_around(upright.geometry, odds.geometry)
+    canvas = labels.upright().voxels[scanned][near]
+    blocked = _paint(upright[near], canvas, tree, subtrees)
+    present = np.unique(canvas[canvas > 0])
     progress(1, "Done")
-    segments = tuple(segment for segment in SEGMENTS if segment.label in present)
-    return AirwayResult(labels, segments, (*segmenter.notes, *(_note(s, s in blocked) for s in subtrees)), filled)
+    return AirwayResult(
+        labels,
+        tuple(segment for segment in SEGMENTS if segment.label in present),
+        (*segmenter.notes, *(_note(subtree, subtree in blocked) for subtree in subtrees)),
+        _filled(labels, tree.bridges_lps_mm),
+    )
+
+
+def _box_around(grid: Geometry, inner: Geometry) -> Box:
+    """With a margin, and up to the top of the scan, where the trachea may go on."""
+    first, last = grid.to_index(inner.to_lps([(0, 0, 0), inner.shape]))
+    margin = 25 / grid.spacing_mm
+    low, high = (first - margin).clip(0).astype(int), (last + margin).astype(int)
+    return slice(low[0], None), slice(low[1], high[1]), slice(low[2], high[2])

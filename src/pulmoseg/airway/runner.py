@@ -1,10 +1,19 @@
 """Runs a network on tiles, on the best device that works."""
 
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import TypeVar
+
 import torch
 from torch import Tensor
 
+from pulmoseg.airway.kernels import use_fast_kernels
 from pulmoseg.airway.network import Network
 from pulmoseg.errors import PulmoSegError
+
+T = TypeVar("T")
+R = TypeVar("R")
 
 
 def choose_device(name: str) -> torch.device:
@@ -29,6 +38,22 @@ class Runner:
         self.device = choose_device(device)
         self.at_once = max(1, 16 * 64**3 // self.design.tile**3) if self.device.type == "cuda" else 1
         self.notes: list[str] = []
+        self._placed: torch.device | None = None
+
+    @contextmanager
+    def side_by_side(self, work: Callable[[T], R], items: Iterable[T]) -> Iterator[Iterator[R]]:
+        """`map`, with one of torch's threads to each item. Threads that share a tile spend their time waiting."""
+        if self.device.type != "cpu":
+            yield map(work, items)
+            return
+        self._place()
+        threads = torch.get_num_threads()
+        pool = ThreadPoolExecutor(threads, initializer=torch.set_num_threads, initargs=(1,))
+        try:
+            yield pool.map(work, items)
+        finally:
+            pool.shutdown(cancel_futures=True)
+            torch.set_num_threads(threads)
 
     def __call__(self, tiles: Tensor) -> Tensor:
         """The probability of airway, (n, z, y, x), for normalised (n, channel, z, y, x) tiles. Both are on the CPU."""
@@ -45,16 +70,23 @@ class Runner:
                     cause = str(error).partition("\n")[0].partition(". ")[0]
                     self.notes.append(f"The graphics card could not be used ({cause}), so the CPU was used instead.")
 
+    def _place(self) -> None:
+        if self._placed != self.device:
+            kind = fastest_type(self.device)
+            self.network.to(self.device, kind, memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
+            if kind == torch.float32:
+                use_fast_kernels(self.network)
+            self._placed = self.device
+
     @torch.no_grad()
     def _airway(self, tiles: Tensor) -> Tensor:
-        kind = fastest_type(self.device)
-        network = self.network.to(self.device, kind, memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
+        self._place()
 
         def airway(image: Tensor) -> Tensor:
-            logits = network(image)[0].movedim(1, 0).to(torch.float32, memory_format=torch.contiguous_format)
+            logits = self.network(image)[0].movedim(1, 0).to(torch.float32, memory_format=torch.contiguous_format)
             return 1 - logits.softmax(0)[0]
 
-        tiles = tiles.to(self.device, kind)
+        tiles = tiles.to(self.device, fastest_type(self.device))
         p = airway(tiles)
         if self.mirrored:
             p = (p + airway(tiles.flip(2, 3, 4)).flip(1, 2, 3)) / 2

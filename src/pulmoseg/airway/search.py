@@ -8,9 +8,8 @@ from pulmoseg.airway.odds import EVEN
 from pulmoseg.airway.overview import overview, share_in_lung, trachea_candidates, unserved_lung
 from pulmoseg.airway.runner import Runner
 from pulmoseg.airway.survey import Survey
-from pulmoseg.airway.tree.lumen import bounding_box
 from pulmoseg.errors import PulmoSegError
-from pulmoseg.image.volume import Volume
+from pulmoseg.image.volume import Volume, bounding_box
 from pulmoseg.progress import Progress, silent
 
 NO_TREE = (

@@ -1,11 +1,10 @@
 """The one function behind every interface's airway segmentation."""
 
-from concurrent.futures import ThreadPoolExecutor
 from importlib import import_module
 
 from pulmoseg.airway.result import AirwayResult
 from pulmoseg.airway.settings import AirwaySettings
-from pulmoseg.image.read import Source, read_volume
+from pulmoseg.image.read import Source, read_while
 from pulmoseg.image.volume import Volume
 from pulmoseg.progress import Progress, silent
 
@@ -13,10 +12,7 @@ from pulmoseg.progress import Progress, silent
 def read_ct(source: Source, progress: Progress) -> Volume:
     """Reads while torch loads, as each takes seconds."""
     progress(0, "Reading the scan")
-    with ThreadPoolExecutor(1) as pool:
-        reading = pool.submit(read_volume, source, modality="CT")
-        import_module("pulmoseg.airway.pipeline")
-        return reading.result()
+    return read_while(lambda: import_module("pulmoseg.airway.pipeline"), source, modality="CT")
 
 
 def segment_airways(

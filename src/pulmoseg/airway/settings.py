@@ -16,6 +16,8 @@ class AirwaySettings:
     """A file made by `pulmoseg train`, in place of the shipped model."""
     trachea_lps_mm: tuple[float, float, float] | None = None
     """A point inside the trachea, for scans in which it is not found."""
+    fine: bool = False
+    """Look at the scan enlarged: thinner branches are found, in twice the time. It pays most on thin slices."""
     connect: bool = True
     """Join branches that a small gap cuts off."""
     connector: Path | None = None

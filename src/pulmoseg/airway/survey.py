@@ -1,6 +1,7 @@
 """The network's answer over a scan, computed only in the tiles that the growing tree reaches."""
 
 from collections.abc import Callable
+from itertools import chain
 
 import cc3d
 import numpy as np
@@ -74,22 +75,26 @@ class Survey:
         z, y, x = (np.minimum(ramp, ramp[::-1]) * inside[part] for inside, part in zip(self._in_scan, box, strict=True))
         return z[:, None, None] * y[:, None] * x
 
+    def _faded_odds(self, boxes: list[Box]) -> list[tuple[Box, np.ndarray]]:
+        tiles = torch.stack([resampled(self.ct, self.odds.geometry.sliced(box)) for box in boxes])
+        odds = as_odds(self.runner(normalised(tiles)[:, None])).numpy()
+        return [(box, (one * self._fade(box) + 0.5).astype(np.uint8)) for box, one in zip(boxes, odds, strict=True)]
+
     def compute(self, cells: np.ndarray, tick: Callable[[int], None]) -> int:
         """Run the tiles that these cells, (n, 3), still lack. Returns how many, and ticks with the total so far."""
         wanted = np.zeros_like(self.done)
         wanted[tuple(((cells * CELL - OVERLAP // 2) // self.stride).clip(0, np.array(self.done.shape) - 1).T)] = True
-        corners = np.argwhere(wanted & ~self.done) * self.stride
-        for first in range(0, len(corners), self.runner.at_once):
-            group = corners[first : first + self.runner.at_once]
-            boxes = [tuple(map(slice, corner, corner + self.tile)) for corner in group]
-            tiles = torch.stack([resampled(self.ct, self.odds.geometry.sliced(box)) for box in boxes])
-            for box, odds in zip(boxes, as_odds(self.runner(normalised(tiles)[:, None])).numpy(), strict=True):
-                self.odds.voxels[box] += (odds * self._fade(box) + 0.5).astype(np.uint8)
-                likely = np.argwhere(self.odds.voxels[box] >= EVEN) + [part.start for part in box]
-                self.cells[tuple((likely // CELL).T)] = True
-            self.done[tuple((group // self.stride).T)] = True
-            tick(int(self.done.sum()))
-        return len(corners)
+        boxes = [tuple(map(slice, at, at + self.tile)) for at in np.argwhere(wanted & ~self.done) * self.stride]
+        groups = [boxes[first : first + self.runner.at_once] for first in range(0, len(boxes), self.runner.at_once)]
+        with self.runner.side_by_side(self._faded_odds, groups) as answers:
+            for box, odds in chain.from_iterable(answers):
+                corner = np.array([part.start for part in box])
+                self.odds.voxels[box] += odds
+                likely = np.unravel_index(np.flatnonzero(self.odds.voxels[box] >= EVEN), odds.shape)
+                self.cells[tuple((likely + corner[:, None]) // CELL)] = True
+                self.done[tuple(corner // self.stride)] = True
+                tick(int(self.done.sum()))
+        return len(boxes)
 
     def cell_at(self, points_lps_mm: np.ndarray) -> np.ndarray:
         index = np.rint(self.odds.geometry.to_index(points_lps_mm)).astype(int).reshape(-1, 3)

@@ -1,9 +1,10 @@
 """Find the bronchial tree in a chest CT."""
 
 import argparse
+from dataclasses import replace
 from pathlib import Path
 
-from pulmoseg.airway.settings import DEVICES, AirwaySettings
+from pulmoseg.cli.airway_options import add_airway_options, airway_settings
 from pulmoseg.cli.progress_bar import progress_bar
 
 
@@ -12,8 +13,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-o", "--output", type=Path, required=True, help="the label map; its ending picks the format")
     parser.add_argument("--report", type=Path, metavar="DIR", help="also write tables and a page, airways.html")
     parser.add_argument("--dicom-seg", type=Path, metavar="FILE", help="also write a DICOM SEG, for a DICOM scan")
-    parser.add_argument("--device", choices=DEVICES, default=AirwaySettings.device)
-    parser.add_argument("--model", type=Path, help="a file made by 'pulmoseg train'")
+    add_airway_options(parser)
     parser.add_argument(
         "--trachea",
         type=float,
@@ -21,8 +21,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar=("L", "P", "S"),
         help="a point in the trachea, in mm, if none is found",
     )
-    parser.add_argument("--no-connect", dest="connect", action="store_false", help="leave broken branches out")
-    parser.add_argument("--connector", type=Path, help="a connection network made by 'pulmoseg train'")
     parser.add_argument("--filled", type=Path, metavar="MASK", help="also write where gaps were filled in")
     parser.add_argument("-q", "--quiet", action="store_true", help="show no progress")
 
@@ -36,10 +34,7 @@ def run(args: argparse.Namespace) -> None:
     files, inputs = LabelFiles(args.output, args.dicom_seg, args.ct, "CT"), [args.ct, args.model, args.connector]
     check_outputs([files.image, args.filled], inputs=inputs)
     check_report(args.report, REPORT_FILES, inputs=inputs)
-    point = args.trachea and tuple(args.trachea)
-    settings = AirwaySettings(
-        device=args.device, model=args.model, trachea_lps_mm=point, connect=args.connect, connector=args.connector
-    )
+    settings = replace(airway_settings(args), trachea_lps_mm=args.trachea and tuple(args.trachea))
     with progress_bar(quiet=args.quiet) as progress:
         ct = read_ct(args.ct, progress)
         result = segment_airways(ct, settings, progress=progress)

@@ -6,7 +6,7 @@ from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pulmoseg.airway.settings import DEVICES, AirwaySettings
+from pulmoseg.cli.airway_options import add_airway_options, airway_settings
 from pulmoseg.cli.pet_options import add_method_options, settings_from
 from pulmoseg.cli.suv import add_unit_options
 from pulmoseg.errors import PulmoSegError
@@ -32,10 +32,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         add("--dicom-seg", action="store_true", help="also write a DICOM SEG for each DICOM scan")
         add("--scheduler", metavar="ADDRESS", help="run on the workers of this Dask scheduler")
         add("-q", "--quiet", action="store_true", help="print failures only")
-    airway.add_argument("--device", choices=DEVICES, default=AirwaySettings.device)
-    airway.add_argument("--model", type=Path, help="a segmentation network made by 'pulmoseg train'")
-    airway.add_argument("--connector", type=Path, help="a connection network made by it")
-    airway.add_argument("--no-connect", dest="connect", action="store_false", help="leave broken branches out")
+    add_airway_options(airway)
     pet.add_argument("--keep-candidates", action="store_const", const=True, help="without a region, count every focus")
     add_method_options(pet)
     add_unit_options(pet)
@@ -66,4 +63,4 @@ def _job(args: argparse.Namespace) -> "Job":
     if args.job == "pet":
         facts = Facts(**{field.name: getattr(args, field.name) for field in fields(Facts)})
         return PetJob(settings_from(args), args.unit, args.to, facts)
-    return AirwayJob(AirwaySettings(**{key: getattr(args, key) for key in ("device", "model", "connect", "connector")}))
+    return AirwayJob(airway_settings(args))

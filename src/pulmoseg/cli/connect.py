@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from pulmoseg.airway.settings import DEVICES, AirwaySettings
+from pulmoseg.cli.airway_options import add_device_option
 from pulmoseg.cli.progress_bar import progress_bar
 
 
@@ -12,7 +12,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("mask", type=Path, help="its airway mask, in which all that is not zero is airway")
     parser.add_argument("-o", "--output", type=Path, required=True, help="the mask with its gaps filled")
     parser.add_argument("--filled", type=Path, metavar="MASK", help="also write what was added")
-    parser.add_argument("--device", choices=DEVICES, default=AirwaySettings.device)
+    add_device_option(parser)
     parser.add_argument("-q", "--quiet", action="store_true", help="show no progress")
 
 

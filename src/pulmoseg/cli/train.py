@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from pulmoseg.airway.settings import DEVICES
+from pulmoseg.cli.airway_options import add_device_option
 from pulmoseg.cli.progress_bar import progress_bar
 
 
@@ -12,7 +12,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-o", "--output", type=Path, required=True, metavar="DIR", help="for models and records")
     parser.add_argument("--scans", type=Path, metavar="DIR", help="a folder that holds imagesTr and labelsTr")
     parser.add_argument("--start", metavar="MODEL", help="a model file to go on from, or 'shipped'")
-    parser.add_argument("--device", choices=DEVICES, default="auto")
+    add_device_option(parser)
     parser.add_argument("-q", "--quiet", action="store_true", help="show no progress")
 
 

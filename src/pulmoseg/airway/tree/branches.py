@@ -61,6 +61,10 @@ class Tree:
     def __getitem__(self, branch: int) -> Branch:
         return self.branches[branch]
 
+    @property
+    def length_mm(self) -> float:
+        return sum(branch.length_mm for branch in self.branches)
+
     @cached_property
     def children(self) -> list[list[int]]:
         children: list[list[int]] = [[] for _ in self.branches]

@@ -18,7 +18,11 @@ def classify(mask: Volume, *, skeletonise: Skeletoniser = wavefront_skeleton) ->
     if not mask.voxels.any():
         return Volume(np.zeros(mask.voxels.shape, np.uint8), mask.geometry)
     lumen = Lumen.of(mask)
-    tree = build_tree(lumen, skeletonise)
+    return lumen.painted(classes_of(lumen, build_tree(lumen, skeletonise)), mask.geometry)
+
+
+def classes_of(lumen: Lumen, tree: Tree) -> np.ndarray:
+    """The class of each voxel of the lumen, whose tree is given."""
     levels = np.array([label.level for label in name_branches(tree)], np.uint8)
     values = per_voxel(lumen, tree, levels)
     if not lumen.main.all():
@@ -27,7 +31,7 @@ def classify(mask: Volume, *, skeletonise: Skeletoniser = wavefront_skeleton) ->
         surface = np.bincount(lumen.piece, faces @ (1 / lumen.geometry.spacing_mm[[0, 1, 2, 2, 1, 0]]))
         thin = 2 * np.bincount(lumen.piece) / surface < 0.75 * _WIDE_PIECE_MM  # Voxel faces overstate a surface.
         values[~lumen.main & thin[lumen.piece]] = 3
-    return lumen.painted(values, mask.geometry)
+    return values
 
 
 def per_voxel(lumen: Lumen, tree: Tree, by_branch: np.ndarray) -> np.ndarray:
