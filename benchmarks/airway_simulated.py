@@ -1,6 +1,6 @@
 """Airway accuracy on simulated chests that training never saw, and what happens at plugs and tumours.
 
-python benchmarks/airway_simulated.py [--seeds 1 2 3] [--spacing 1.0 0.8 0.8] [--plugs 6] [--model FILE ...]
+python benchmarks/airway_simulated.py [--seeds 1 2 3] [--spacing 1.0 0.8 0.8] [--plugs 6] [--fine]
 """
 
 import argparse
@@ -8,10 +8,11 @@ import re
 from collections import Counter
 from pathlib import Path
 
+import cc3d
 import numpy as np
 from scipy import ndimage
 
-from pulmoseg import AirwaySettings, segment_airways
+from pulmoseg import AirwaySettings, Volume, connect_airways, segment_airways
 from pulmoseg.airway.metrics import evaluate, largest_piece
 from pulmoseg.image.volume import bounding_box
 from pulmoseg.simulate.chest import simulate_chest
@@ -49,6 +50,16 @@ def blockages(chest, result):
             yield size, "in a note" if near else "not reported"
 
 
+def bridged(chest):
+    """Whether `pulmoseg connect`, given the true lumen, joins each subtree that a plug cuts off."""
+    pieces = ndimage.label(chest.labels.voxels, np.ones((3, 3, 3)))[0]
+    given = cc3d.dust(chest.diameter_mm.voxels >= 1.2, 20) > 0
+    tree = cc3d.largest_k(connect_airways(chest.ct, Volume(given, chest.ct.geometry)).mask.voxels, 1) > 0
+    sizes = np.bincount(pieces[given])
+    for piece in np.argsort(-sizes)[1 : np.count_nonzero(sizes)]:
+        yield "in `connect`", "JOINED TO THE TREE" if tree[given & (pieces == piece)].any() else "left apart"
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3])
@@ -56,14 +67,17 @@ def main():
     parser.add_argument("--least", type=float, nargs="+", default=[1.0, 1.5, 2.0], help="lumen diameters, in mm")
     parser.add_argument("--plugs", type=int, default=0)
     parser.add_argument("--model", type=Path, nargs="+", default=[None])
+    parser.add_argument("--fine", action="store_true")
     parser.add_argument("--both", action="store_true", help="with and without breakage connection")
     args = parser.parse_args()
     rows, fates = {}, Counter()
     for seed in args.seeds:
         chest = simulate_chest(seed, spacing_mm=tuple(args.spacing), plugs=args.plugs)
+        if args.plugs:
+            fates.update(bridged(chest))
         for model in args.model:
             for connect in (False, True) if args.both else (True,):
-                result = segment_airways(chest.ct, AirwaySettings(model=model, connect=connect))
+                result = segment_airways(chest.ct, AirwaySettings(model=model, connect=connect, fine=args.fine))
                 if args.plugs:
                     fates.update(blockages(chest, result))
                 for least_mm in () if args.plugs else args.least:

@@ -87,6 +87,13 @@ def test_plugged_gaps_are_left_open(small_chest, small_tree, gaps):
     assert not result.added.voxels[gaps].any()
 
 
+def test_no_bridge_passes_where_the_segmenter_sees_no_airway(small_chest, small_tree, gaps, monkeypatch):
+    monkeypatch.setattr("pulmoseg.airway.connect.odds_on", lambda ct, grid, runner: np.zeros(grid.shape))
+    result = connect_airways(small_chest.ct, replace(small_tree.labels, voxels=small_tree.labels.voxels * ~gaps))
+    assert result.joined == 0
+    assert result.loose > 5
+
+
 def test_the_oesophagus_and_lung_beside_the_tree_are_not_joined(small_chest, small_tree):
     tree = small_tree.labels.voxels > 0
     beside = ndimage.maximum_filter(small_tree.labels.voxels == 1, 13) & ~ndimage.maximum_filter(

@@ -109,6 +109,13 @@ def test_fine_finds_more_of_the_thinnest_branches_and_invents_none(small_chest, 
     assert (small_chest.labels.voxels[fine > 0] > 0).mean() > 0.95
 
 
+def test_fine_is_passed_over_on_thick_slices(small_chest):
+    thick = small_chest.ct[::2, :, :]
+    result = segment_airways(thick, AirwaySettings(fine=True))
+    assert np.array_equal(result.labels.voxels, segment_airways(thick).labels.voxels)
+    assert "too thick" in result.notes[0]
+
+
 @pytest.mark.parametrize(("count", "side"), [(1, 64), (1, 40), (2, 32)])
 def test_fast_kernels_give_torchs_answer(count, side):
     network = load_network(SEGMENTER).eval()

@@ -24,6 +24,8 @@ _SEGMENT_SHARE = 0.04
 """About a small lung segment's share of the tree. Mucus closes lesser branches even in healthy people."""
 _FINE_ZOOM, _FINE_SURER = 1.27, 2.0
 """About the most that training enlarges a patient. Noise is enlarged too, so twigs must be surer."""
+_THICKEST_FOR_FINE_MM = 1.4
+_TOO_THICK = "The slices are too thick to gain from a fine search, so the usual one was made."
 
 
 def _note(subtree: Subtree, kept: bool) -> str:
@@ -42,9 +44,9 @@ def _check_fork_in_scan(grid: Geometry, trees: list[Tree]) -> None:
         raise PulmoSegError("The scan starts below the fork of the trachea. Use a scan that includes the trachea.")
 
 
-def _runners(settings: AirwaySettings) -> tuple[Runner, Runner | None]:
+def _runners(settings: AirwaySettings, fine: bool) -> tuple[Runner, Runner | None]:
     network = load_network(settings.model or SEGMENTER)
-    if settings.fine:
+    if fine:
         design = network.design
         network.design = replace(design, spacing_mm=design.spacing_mm / _FINE_ZOOM, sure=design.sure + _FINE_SURER)
     connector = load_network(settings.connector or CONNECTOR, inputs=2) if settings.connect else None
@@ -78,7 +80,8 @@ def _filled(labels: Volume, bridges_lps_mm: np.ndarray) -> Volume:
 
 
 def segment_volume(ct: Volume, settings: AirwaySettings, progress: Progress) -> AirwayResult:
-    segmenter, connector = _runners(settings)
+    fine = settings.fine and bool(ct.geometry.spacing_mm.max() <= _THICKEST_FOR_FINE_MM)
+    segmenter, connector = _runners(settings, fine)
     scanned = unpadded(ct.upright().voxels)
     upright = ct.upright()[scanned]
     progress(0.1, "Finding the trachea")
@@ -93,11 +96,12 @@ def segment_volume(ct: Volume, settings: AirwaySettings, progress: Progress) -> 
     canvas = labels.upright().voxels[scanned][near]
     blocked = _paint(upright[near], canvas, tree, subtrees)
     present = np.unique(canvas[canvas > 0])
+    notes = [_note(subtree, subtree in blocked) for subtree in subtrees]
     progress(1, "Done")
     return AirwayResult(
         labels,
         tuple(segment for segment in SEGMENTS if segment.label in present),
-        (*segmenter.notes, *(_note(subtree, subtree in blocked) for subtree in subtrees)),
+        (*segmenter.notes, *([_TOO_THICK] if fine != settings.fine else []), *notes),
         _filled(labels, tree.bridges_lps_mm),
     )
 

@@ -17,7 +17,7 @@ class AirwaySettings:
     trachea_lps_mm: tuple[float, float, float] | None = None
     """A point inside the trachea, for scans in which it is not found."""
     fine: bool = False
-    """Look at the scan enlarged: thinner branches are found, in twice the time. It pays most on thin slices."""
+    """Look at a thin-slice scan enlarged, which finds thinner branches in more time."""
     connect: bool = True
     """Join branches that a small gap cuts off."""
     connector: Path | None = None

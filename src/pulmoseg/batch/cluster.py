@@ -15,7 +15,7 @@ def on_cluster(tasks: Sequence[Task], address: str) -> Iterator[Outcome]:
     try:
         from distributed import Client, KilledWorker, as_completed
     except ImportError as error:
-        raise PulmoSegError("A scheduler needs Dask. Install it with: pip install 'pulmoseg[dask]'") from error
+        raise PulmoSegError("A scheduler needs Dask. Install it with: pip install distributed") from error
     try:
         client = Client(address, set_as_default=False)
     except (OSError, ValueError) as error:

@@ -12,7 +12,7 @@ def add_device_option(parser: argparse.ArgumentParser) -> None:
 
 def add_airway_options(parser: argparse.ArgumentParser) -> None:
     add_device_option(parser)
-    parser.add_argument("--fine", action="store_true", help="find thinner branches, in more time")
+    parser.add_argument("--fine", action="store_true", help="on thin slices, find thinner branches in more time")
     parser.add_argument("--no-connect", dest="connect", action="store_false", help="leave broken branches out")
     parser.add_argument("--model", type=Path, help="a segmentation network made by 'pulmoseg train'")
     parser.add_argument("--connector", type=Path, help="a connection network made by it")

@@ -40,12 +40,13 @@ def run(args: argparse.Namespace) -> None:
     from pulmoseg.airway.measure.routes import SCOPE_MM
     from pulmoseg.airway.tree.skeleton import wavefront_skeleton
     from pulmoseg.airway.tree.teasar import teasar_skeleton
-    from pulmoseg.report.tree_files import check_folder, write_tree
+    from pulmoseg.cli.outputs import check_report
+    from pulmoseg.report.tree_files import TREE_FILES, write_tree
     from pulmoseg.report.tree_tables import route_sentences, summary
 
     if args.target is None and (args.ras or args.scope is not None):
         raise PulmoSegError("--ras and --scope belong to a route. Give --target as well.")
-    check_folder(args.output, inputs=(args.mask, args.ct, args.filled))
+    check_report(args.output, TREE_FILES, inputs=[args.mask, args.ct, args.filled])
     with progress_bar(quiet=args.quiet) as progress:
         analysis = analyse_tree(
             args.mask,

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 from skimage.measure import marching_cubes
 
-from pulmoseg.airway.metrics import filled
+from pulmoseg.airway.holes import filled
 from pulmoseg.airway.tree.lumen import Lumen
 
 _ROUNDS = 20

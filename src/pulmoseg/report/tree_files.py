@@ -1,14 +1,13 @@
 """The folder that `pulmoseg tree` writes."""
 
 import os
-from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from pulmoseg.airway.measure.analysis import TreeAnalysis
 from pulmoseg.airway.measure.routes import Profile, Route
 from pulmoseg.image.atomic import whole_file
-from pulmoseg.image.write import check_writable, write_volume
+from pulmoseg.image.write import write_volume
 from pulmoseg.report.files import write_csv, write_json
 from pulmoseg.report.mesh import surface, write_stl
 from pulmoseg.report.tree_colours import colouring
@@ -16,15 +15,10 @@ from pulmoseg.report.tree_curves import centrelines_vtp, curve_markup, markups
 from pulmoseg.report.tree_pictures import draw_profile, draw_tree
 from pulmoseg.report.tree_tables import branch_rows, profile_rows, route_summary, summary
 
-_ALWAYS = ("branches.csv", "summary.json", "centrelines.vtp", "centrelines.mrk.json", "airways.stl", "tree.png")
 _LABELS = "tree.seg.nrrd"
 _OPTIONAL = ("route.json", "route.mrk.json", "profile.csv", "profile.png")
-
-
-def check_folder(folder: str | os.PathLike[str], *, inputs: Iterable[object] = ()) -> None:
-    inputs = list(inputs)
-    for name in (*_ALWAYS, _LABELS, *_OPTIONAL):
-        check_writable(Path(folder, name), inputs=inputs)
+_ALWAYS = ("branches.csv", "summary.json", "centrelines.vtp", "centrelines.mrk.json", "airways.stl", "tree.png")
+TREE_FILES = (*_ALWAYS, _LABELS, *_OPTIONAL)
 
 
 def write_tree(

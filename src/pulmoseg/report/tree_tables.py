@@ -66,7 +66,7 @@ def summary(analysis: TreeAnalysis) -> Record:
             "format": FORMAT,
             "pulmoseg": __version__,
             "total_airway_count": len(analysis.tree),
-            "tree_length_mm": sum(branch.length_mm for branch in analysis.tree.branches),
+            "tree_length_mm": analysis.tree.length_mm,
             "volume_ml": analysis.volume_ml,
             "count_by_generation": {str(g): count for g, count in sorted(Counter(analysis.tree.generations).items())},
             "count_by_lobe": {lobe: lobes[lobe] for lobe in LOBAR},

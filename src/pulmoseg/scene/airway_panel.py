@@ -25,6 +25,7 @@ class AirwaySegmentationWidget(Panel):
         self.logic = AirwaySegmentationLogic()
         self.bind(self.ui.deviceBox, lambda: self.logic, "settings", "device", _DEVICES)
         self.bind(self.ui.connectBox, lambda: self.logic, "settings", "connect")
+        self.bind(self.ui.fineBox, lambda: self.logic, "settings", "fine")
         self.on(self.ui.modelPath, "currentPathChanged(QString)", self._store_model)
         self.trachea = PlaceButton(self, self.ui.tracheaButton, "Trachea", "Trachea", (1.0, 0.9, 0.2), single=True)
         self.on(self.ui.clearTracheaButton, "clicked()", self.trachea.clear)

@@ -15,7 +15,7 @@ def teasar_skeleton(lumen: Lumen, inlet: int) -> Skeleton:
     try:
         import kimimaro
     except ImportError as error:
-        raise PulmoSegError("TEASAR skeletons need kimimaro. Run: pip install 'pulmoseg[teasar]'") from error
+        raise PulmoSegError("TEASAR skeletons need kimimaro. Run: pip install kimimaro") from error
 
     main = np.zeros(lumen.inside.shape, np.uint8)
     main.flat[lumen.flat[lumen.main]] = 1
