@@ -1,3 +1,4 @@
+import re
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
@@ -13,6 +14,8 @@ from pulmoseg.airway.kernels import use_fast_kernels
 from pulmoseg.airway.metrics import evaluate, largest_piece
 from pulmoseg.airway.model_file import CONNECTOR, SEGMENTER, load_network
 from pulmoseg.airway.runner import Runner
+from pulmoseg.airway.tree.build import build_tree
+from pulmoseg.airway.tree.lumen import Lumen
 
 
 def dice(a, b):
@@ -57,6 +60,22 @@ def test_a_tumour_in_a_main_bronchus_is_not_crossed_and_the_lung_behind_is_kept(
     assert (labels[left & (small_chest.diameter_mm.voxels > 2.5)] == 4).mean() > 0.8
     assert "blockage" in result.notes[0]
     assert result.segments[-1].label == 4
+
+
+def test_a_small_subtree_behind_a_plug_is_left_out_and_pointed_to(small_chest, small_tree):
+    ct, tree = small_chest.ct, build_tree(Lumen.of(small_tree.labels))
+    beyond_mm = [sum(tree[k].length_mm for k in tree.subtree(number)[1:]) for number in range(len(tree))]
+    branch = max((b for b, mm in zip(tree.branches, beyond_mm, strict=True) if 30 < mm < 42), key=lambda b: b.length_mm)
+    centre = branch.points_lps_mm.mean(0)
+    everywhere = ct.geometry.to_lps(np.moveaxis(np.indices(ct.voxels.shape, np.float32), 0, -1))
+    result = segment_airways(
+        replace(ct, voxels=np.where(np.linalg.norm(everywhere - centre, axis=-1) < 3, 40, ct.voxels))
+    )
+    (note,) = result.notes
+    place = np.array(re.findall(r"-?\d+", note), float)
+    assert "Small airways" in note
+    assert np.linalg.norm(place - centre) < 8
+    assert not result.labels.voxels[tuple(np.rint(ct.geometry.to_index(branch.points_lps_mm[-1])).astype(int))]
 
 
 @pytest.mark.parametrize(

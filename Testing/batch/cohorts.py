@@ -28,9 +28,9 @@ def pet(seed=0):
     return canvas.scan(seed, noise=0.05)
 
 
-def pet_slices(seed=0, series=1, study=1, **tags):
+def pet_slices(seed=0, series=1, study=1, scan=None, **tags):
     """In Bq/ml, with no weight. At 70 kg, 1000 Bq/ml are an SUV of 1."""
-    scan = pet(seed)
+    scan = scan or pet(seed)
     dose = item(RadionuclideTotalDose=7e7, RadionuclideHalfLife=6586, RadiopharmaceuticalStartTime="100000")
     usual = {
         "Modality": "PT",

@@ -11,6 +11,7 @@ from pulmoseg.airway.bridges import Evidence, Joined, Pieces, join
 from pulmoseg.airway.holes import filled
 from pulmoseg.airway.network import Design
 from pulmoseg.airway.odds import EVEN, PER_UNIT
+from pulmoseg.airway.overview import share_in_lung
 from pulmoseg.airway.prune import unsure
 from pulmoseg.airway.runner import Runner
 from pulmoseg.airway.transfer import transfer
@@ -20,7 +21,8 @@ from pulmoseg.airway.tree.lumen import Lumen
 from pulmoseg.image.volume import Box, Geometry, Volume
 
 _SMALLEST_PIECE = 6  # sure voxels
-_SUBTREE_VOXELS, _SUBTREE_MM, _SUBTREE_BRANCHES = 500, 60, 3
+_SUBTREE_VOXELS, _SUBTREE_SURE_VOXELS = 500, 80
+LARGE_SUBTREE_MM, _SMALL_SUBTREE_MM = 60, 30
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +57,15 @@ class Subtree:
     inlet_lps_mm: np.ndarray
     """Its end towards the trachea."""
 
+    @property
+    def length_mm(self) -> float:
+        return self.part.shape.length_mm
+
+
+def _is_subtree(shape: Tree, in_lung: float) -> bool:
+    """It must fork. A small one must lie in lung too, as the throat and the oesophagus have such pieces."""
+    return len(shape) >= 3 and shape.length_mm >= (_SMALL_SUBTREE_MM if in_lung > 0.25 else LARGE_SUBTREE_MM)
+
 
 def _part_of(p: Volume, pieces: Pieces, joined: Joined, edge: float) -> Part:
     own = np.isin(pieces.number, joined.members)
@@ -71,12 +82,11 @@ def _part_of(p: Volume, pieces: Pieces, joined: Joined, edge: float) -> Part:
 def assemble(
     ct: Volume, p: Volume, seed_lps_mm: np.ndarray, design: Design, connector: Runner | None
 ) -> tuple[Part, list[Subtree]]:
-    """The tree, and each large subtree that could not be joined to it."""
+    """The tree, and each subtree that could not be joined to it."""
     pieces = Pieces.of(Volume(cc3d.connected_components(p.voxels >= EVEN), p.geometry))
     sizes, edge = np.bincount(pieces.number), EVEN + design.edge * PER_UNIT
-    free = (
-        np.bincount(pieces.number, p.voxels[tuple(pieces.index.T)] >= EVEN + design.sure * PER_UNIT) >= _SMALLEST_PIECE
-    )
+    sure = np.bincount(pieces.number, p.voxels[tuple(pieces.index.T)] >= EVEN + design.sure * PER_UNIT)
+    free = sure >= _SMALLEST_PIECE
 
     def gather(root: int) -> Joined:
         joined = Joined([root], np.zeros((0, 3), int))
@@ -89,15 +99,17 @@ def assemble(
     largest = np.argsort(-sizes)[: min(3, len(sizes) - 1)].tolist()
     main = gather(max(largest, key=lambda number: np.ptp(pieces.index[pieces.number == number], axis=0).prod()))
     tree_lps_mm = p.geometry.to_lps(pieces.index[np.isin(pieces.number, main.members)])
+    to_tree, centre = KDTree(tree_lps_mm, balanced_tree=False), np.median(tree_lps_mm, 0)
     subtrees = []
-    for root in np.argsort(-sizes)[: np.count_nonzero(sizes >= _SUBTREE_VOXELS)].tolist():
-        if free[root]:
-            part = _part_of(p, pieces, gather(root), edge)
-            if part.shape.length_mm >= _SUBTREE_MM and len(part.shape) >= _SUBTREE_BRANCHES:
+    for root in np.argsort(-sizes).tolist():
+        if free[root] and (sizes[root] >= _SUBTREE_VOXELS or sure[root] >= _SUBTREE_SURE_VOXELS):
+            part, points = (
+                _part_of(p, pieces, gather(root), edge),
+                p.geometry.to_lps(pieces.index[pieces.number == root]),
+            )
+            if _is_subtree(part.shape, share_in_lung(ct, points)):
                 # Bronchi run away from the centre of the tree, where the trachea and main bronchi weigh most.
-                points = p.geometry.to_lps(pieces.index[pieces.number == root])
-                gaps = KDTree(tree_lps_mm, balanced_tree=False).query(points)[0]
-                inlet = (gaps + np.linalg.norm(points - np.median(tree_lps_mm, 0), axis=1)).argmin()
+                inlet = (to_tree.query(points)[0] + np.linalg.norm(points - centre, axis=1)).argmin()
                 subtrees.append(Subtree(part, points[inlet]))
     tree = _part_of(p, pieces, main, edge)
     tree.odds.voxels[tuple(unsure(tree.odds, seed_lps_mm, design.sure).T)] = 0

@@ -83,11 +83,11 @@ def trachea_candidates(coarse: Volume) -> list[np.ndarray]:
     return [point for _, point in sorted(scored, key=lambda entry: -entry[0])]
 
 
-def share_in_lung(coarse: Volume, points_lps_mm: np.ndarray) -> float:
+def share_in_lung(ct: Volume, points_lps_mm: np.ndarray) -> float:
     """The share of the points that have lung on at least four of six sides. Gas in the gut has none."""
     around = points_lps_mm[:, None] + 10 * np.vstack([np.eye(3), -np.eye(3)])
-    index = np.rint(coarse.geometry.to_index(around)).astype(int).clip(0, np.array(coarse.voxels.shape) - 1)
-    hu = coarse.voxels[tuple(index.T)]
+    index = np.rint(ct.geometry.to_index(around)).astype(int).clip(0, np.array(ct.voxels.shape) - 1)
+    hu = ct.voxels[tuple(index.T)]
     return float((((hu > -970) & (hu < -400)).sum(0) >= 4).mean())
 
 

@@ -12,6 +12,7 @@ from pulmoseg.airway.result import BLOCKED, SEGMENTS, AirwayResult
 from pulmoseg.airway.runner import Runner
 from pulmoseg.airway.search import search
 from pulmoseg.airway.settings import AirwaySettings
+from pulmoseg.airway.subtrees import blocked, notes_on
 from pulmoseg.airway.tree.branches import Tree
 from pulmoseg.airway.tree.build import build_tree
 from pulmoseg.airway.tree.classes import classes_of
@@ -20,21 +21,10 @@ from pulmoseg.errors import PulmoSegError
 from pulmoseg.image.volume import Box, Geometry, Volume
 from pulmoseg.progress import Progress
 
-_SEGMENT_SHARE = 0.04
-"""About a small lung segment's share of the tree. Mucus closes lesser branches even in healthy people."""
 _FINE_ZOOM, _FINE_SURER = 1.27, 2.0
 """About the most that training enlarges a patient. Noise is enlarged too, so twigs must be surer."""
 _THICKEST_FOR_FINE_MM = 1.4
 _TOO_THICK = "The slices are too thick to gain from a fine search, so the usual one was made."
-
-
-def _note(subtree: Subtree, kept: bool) -> str:
-    where = "LPS {:.0f}, {:.0f}, {:.0f} mm".format(*subtree.inlet_lps_mm)
-    fate = "They have a label of their own" if kept else "They are left out"
-    return (
-        f"{subtree.part.shape.length_mm / 10:.0f} cm of airways do not join the tree. {fate}; "
-        f"look for a blockage or a narrowing near {where}."
-    )
 
 
 def _check_fork_in_scan(grid: Geometry, trees: list[Tree]) -> None:
@@ -58,15 +48,15 @@ def _paint(ct: Volume, canvas: np.ndarray, tree: Part, subtrees: list[Subtree]) 
     box, mask = tree.on(ct.geometry)
     lumen = Lumen.of(Volume(mask, ct.geometry.sliced(box)))
     shape = build_tree(lumen)
-    blocked = [subtree for subtree in subtrees if subtree.part.shape.length_mm >= _SEGMENT_SHARE * shape.length_mm]
-    _check_fork_in_scan(ct.geometry, [shape, *(subtree.part.shape for subtree in blocked)])
-    for subtree in blocked:
+    labelled = blocked(shape, subtrees)
+    _check_fork_in_scan(ct.geometry, [shape, *(subtree.part.shape for subtree in labelled)])
+    for subtree in labelled:
         box, mask = subtree.part.on(ct.geometry)
         canvas[box][mask] = BLOCKED
     canvas[tuple(np.rint(ct.geometry.to_index(lumen.points_lps_mm)).astype(int).T)] = classes_of(lumen, shape)
     fill_pockets(Volume(canvas, ct.geometry), ct.voxels)
     cut_at_glottis(Volume(canvas, ct.geometry))
-    return blocked
+    return labelled
 
 
 def _filled(labels: Volume, bridges_lps_mm: np.ndarray) -> Volume:
@@ -94,9 +84,9 @@ def segment_volume(ct: Volume, settings: AirwaySettings, progress: Progress) -> 
     # All the rest happens around the airways, however long the scan.
     near = _box_around(upright.geometry, odds.geometry)
     canvas = labels.upright().voxels[scanned][near]
-    blocked = _paint(upright[near], canvas, tree, subtrees)
+    labelled = _paint(upright[near], canvas, tree, subtrees)
     present = np.unique(canvas[canvas > 0])
-    notes = [_note(subtree, subtree in blocked) for subtree in subtrees]
+    notes = notes_on(subtrees, labelled)
     progress(1, "Done")
     return AirwayResult(
         labels,
