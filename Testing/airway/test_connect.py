@@ -88,7 +88,7 @@ def test_plugged_gaps_are_left_open(small_chest, small_tree, gaps):
 
 
 def test_no_bridge_passes_where_the_segmenter_sees_no_airway(small_chest, small_tree, gaps, monkeypatch):
-    monkeypatch.setattr("pulmoseg.airway.connect.odds_on", lambda ct, grid, runner: np.zeros(grid.shape))
+    monkeypatch.setattr("pulmoseg.airway.bridges.odds_on", lambda ct, grid, runner: np.zeros(grid.shape))
     result = connect_airways(small_chest.ct, replace(small_tree.labels, voxels=small_tree.labels.voxels * ~gaps))
     assert result.joined == 0
     assert result.loose > 5

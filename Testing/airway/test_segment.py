@@ -65,7 +65,7 @@ def test_a_tumour_in_a_main_bronchus_is_not_crossed_and_the_lung_behind_is_kept(
 def test_a_small_subtree_behind_a_plug_is_left_out_and_pointed_to(small_chest, small_tree):
     ct, tree = small_chest.ct, build_tree(Lumen.of(small_tree.labels))
     beyond_mm = [sum(tree[k].length_mm for k in tree.subtree(number)[1:]) for number in range(len(tree))]
-    branch = max((b for b, mm in zip(tree.branches, beyond_mm, strict=True) if 30 < mm < 42), key=lambda b: b.length_mm)
+    branch = max((b for b, mm in zip(tree.branches, beyond_mm, strict=True) if 20 < mm < 30), key=lambda b: b.length_mm)
     centre = branch.points_lps_mm.mean(0)
     everywhere = ct.geometry.to_lps(np.moveaxis(np.indices(ct.voxels.shape, np.float32), 0, -1))
     result = segment_airways(

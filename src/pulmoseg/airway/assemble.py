@@ -9,7 +9,6 @@ from scipy.spatial import KDTree
 
 from pulmoseg.airway.bridges import Evidence, Joined, Pieces, join
 from pulmoseg.airway.holes import filled
-from pulmoseg.airway.network import Design
 from pulmoseg.airway.odds import EVEN, PER_UNIT
 from pulmoseg.airway.overview import share_in_lung
 from pulmoseg.airway.prune import unsure
@@ -80,9 +79,10 @@ def _part_of(p: Volume, pieces: Pieces, joined: Joined, edge: float) -> Part:
 
 
 def assemble(
-    ct: Volume, p: Volume, seed_lps_mm: np.ndarray, design: Design, connector: Runner | None
+    ct: Volume, p: Volume, seed_lps_mm: np.ndarray, segmenter: Runner, connector: Runner | None
 ) -> tuple[Part, list[Subtree]]:
     """The tree, and each subtree that could not be joined to it."""
+    design = segmenter.design
     pieces = Pieces.of(Volume(cc3d.connected_components(p.voxels >= EVEN), p.geometry))
     sizes, edge = np.bincount(pieces.number), EVEN + design.edge * PER_UNIT
     sure = np.bincount(pieces.number, p.voxels[tuple(pieces.index.T)] >= EVEN + design.sure * PER_UNIT)
@@ -91,7 +91,7 @@ def assemble(
     def gather(root: int) -> Joined:
         joined = Joined([root], np.zeros((0, 3), int))
         if connector:
-            joined = join(pieces, Evidence(ct, connector, p.voxels.__getitem__), root, np.flatnonzero(free))
+            joined = join(pieces, Evidence(ct, segmenter, connector), root, np.flatnonzero(free))
         free[joined.members] = False
         return joined
 

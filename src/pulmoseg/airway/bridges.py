@@ -1,6 +1,5 @@
 """Joins loose pieces to a tree, where the connection network sees an airway between them."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import cc3d
@@ -13,13 +12,13 @@ from pulmoseg.airway.attention import attention
 from pulmoseg.airway.network import normalised
 from pulmoseg.airway.odds import EVEN, PER_UNIT
 from pulmoseg.airway.runner import Runner
-from pulmoseg.airway.survey import resampled
-from pulmoseg.image.volume import Box, Geometry, Volume
+from pulmoseg.airway.survey import odds_on, resampled
+from pulmoseg.image.volume import Geometry, Volume
 
 SOLID_HU = -250
 """No bridge passes through anything denser, whatever the network says: that is a plug, a tumour or a wall."""
 _RULED_OUT = EVEN - 3.5 * PER_UNIT
-"""The segmenter sees more of the scene, and knows the lung between two bronchi from a lumen."""
+"""The segmenter knows the lung between two bronchi from a lumen."""
 _WIDEST_GAP = 11
 _SIDE = 32
 _LEVELS = (0.7, 0.5)
@@ -48,9 +47,8 @@ class Evidence:
     """What has a say on a gap."""
 
     ct: Volume
+    segmenter: Runner
     connector: Runner
-    odds_in: Callable[[Box], np.ndarray]
-    """The segmenter's odds in a box of the pieces' grid."""
 
 
 @dataclass(frozen=True)
@@ -76,15 +74,18 @@ def _bridge(pieces: Pieces, evidence: Evidence, at: np.ndarray, members: list[in
     tree = np.isin(numbers, members)
     by_tree = _widened(tree)
     piece = (numbers == loose) & ~by_tree  # pieces that came from a finer grid may touch
-    hu = resampled(evidence.ct, Geometry((_SIDE,) * 3, crop.geometry.affine))
+    grid = Geometry((_SIDE,) * 3, crop.geometry.affine)
+    hu = resampled(evidence.ct, grid)
     near = attention(torch.from_numpy(tree + 2 * piece.astype(np.uint8)))
     p, asked = evidence.connector(torch.stack([normalised(hu), near])[None])[0].numpy(), near.numpy() > 0.1
     if p[piece & asked].sum() <= _AIRWAY_SHARE * np.count_nonzero(piece & asked):
         return np.zeros((0, 3), int)  # oesophagus, bulla or plain lung
     clear, by_piece = hu.numpy() < SOLID_HU, _widened(piece)
-    p *= asked & clear & ~tree & ~piece & (np.pad(evidence.odds_in(box), padding) > _RULED_OUT)
-    for level in _LEVELS:
-        blobs = cc3d.connected_components(p > level)
+    # Asked afresh, since the gap may have lain at the edge of a tile.
+    odds = odds_on(evidence.ct, grid, evidence.segmenter)
+    free = asked & clear & ~tree & ~piece & (odds > _RULED_OUT)
+    for lumen in (*(p > level for level in _LEVELS), odds >= EVEN):
+        blobs = cc3d.connected_components(lumen & free)
         both = np.intersect1d(blobs[by_tree], blobs[by_piece])
         for blob in (blobs == number for number in both[both > 0]):
             # By faces: corner to corner, a way would slip through a thin septum.

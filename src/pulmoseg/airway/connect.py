@@ -11,7 +11,7 @@ from pulmoseg.airway.masks import read_mask
 from pulmoseg.airway.model_file import CONNECTOR, SEGMENTER, load_network
 from pulmoseg.airway.overview import overview
 from pulmoseg.airway.runner import Runner
-from pulmoseg.airway.survey import grid_around, odds_on
+from pulmoseg.airway.survey import grid_around
 from pulmoseg.airway.transfer import transfer
 from pulmoseg.errors import PulmoSegError
 from pulmoseg.image.read import Source, read_volume
@@ -63,9 +63,8 @@ def connect_airways(ct: Source, mask: Source, *, device: str = "auto", progress:
         raise PulmoSegError("The airway mask lies outside the CT. Choose the scan that it was made from.")
 
     segmenter, connector = Runner(load_network(SEGMENTER), device), Runner(load_network(CONNECTOR, inputs=2), device)
-    grid = grid_around(scan, points, connector.design.spacing_mm)
-    pieces = _pieces_on(grid, native)
-    evidence = Evidence(scan, connector, lambda box: odds_on(scan, grid.sliced(box), segmenter))
+    pieces = _pieces_on(grid_around(scan, points, connector.design.spacing_mm), native)
+    evidence = Evidence(scan, segmenter, connector)
     joined = join(pieces, evidence, int(np.bincount(native.number).argmax()), np.unique(pieces.number))
     if len(joined.bridges):
         # The bridges are sampled; the pieces only show where a link may be added, and keep their own voxels.

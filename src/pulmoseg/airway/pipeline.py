@@ -77,7 +77,7 @@ def segment_volume(ct: Volume, settings: AirwaySettings, progress: Progress) -> 
     progress(0.1, "Finding the trachea")
     odds, seed = search(upright, segmenter, settings.trachea_lps_mm, progress)
     progress(0.85, "Connecting branches")
-    tree, subtrees = assemble(upright, odds, seed, segmenter.design, connector)
+    tree, subtrees = assemble(upright, odds, seed, segmenter, connector)
 
     progress(0.92, "Labelling branches")
     labels = Volume(np.zeros(ct.voxels.shape, np.uint8), ct.geometry)

@@ -40,7 +40,7 @@ def relabelled(
     if reference is not None:
         known = _sampled(reference, p.geometry)
         p.voxels[known] = SUREST
-    tree = assemble(ct, p, seed, segmenter.design, connector)[0]
+    tree = assemble(ct, p, seed, segmenter, connector)[0]
     grid = grid_around(ct, Lumen.of(tree.mask).points_lps_mm, segmenter.design.spacing_mm)
     # On the prediction's own lattice, so that nothing is resampled.
     grid.affine[:3, 3] = p.geometry.to_lps(np.ceil(p.geometry.to_index(grid.affine[:3, 3])))
