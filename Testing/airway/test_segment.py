@@ -13,7 +13,9 @@ from pulmoseg.airway.central import cut_at_glottis, fill_pockets
 from pulmoseg.airway.kernels import use_fast_kernels
 from pulmoseg.airway.metrics import evaluate, largest_piece
 from pulmoseg.airway.model_file import CONNECTOR, SEGMENTER, load_network
+from pulmoseg.airway.odds import EVEN
 from pulmoseg.airway.runner import Runner
+from pulmoseg.airway.survey import odds_on
 from pulmoseg.airway.tree.build import build_tree
 from pulmoseg.airway.tree.lumen import Lumen
 
@@ -60,6 +62,14 @@ def test_a_tumour_in_a_main_bronchus_is_not_crossed_and_the_lung_behind_is_kept(
     assert (labels[left & (small_chest.diameter_mm.voxels > 2.5)] == 4).mean() > 0.8
     assert "blockage" in result.notes[0]
     assert result.segments[-1].label == 4
+
+
+def test_nothing_solid_is_airway_whatever_the_network_says():
+    hu = np.full((32, 32, 32), -900)
+    hu[16:] = 30
+    ct = Volume(hu, Geometry.axial(hu.shape, [0.7] * 3))
+    odds = odds_on(ct, ct.geometry, lambda tiles: torch.ones_like(tiles[:, 0]))
+    assert odds[:16].min() > EVEN > odds[16:].max()
 
 
 def test_a_small_subtree_behind_a_plug_is_left_out_and_pointed_to(small_chest, small_tree):

@@ -12,11 +12,9 @@ from pulmoseg.airway.attention import attention
 from pulmoseg.airway.network import normalised
 from pulmoseg.airway.odds import EVEN, PER_UNIT
 from pulmoseg.airway.runner import Runner
-from pulmoseg.airway.survey import odds_on, resampled
+from pulmoseg.airway.survey import SOLID_HU, odds_on, resampled
 from pulmoseg.image.volume import Geometry, Volume
 
-SOLID_HU = -250
-"""No bridge passes through anything denser, whatever the network says: that is a plug, a tumour or a wall."""
 _RULED_OUT = EVEN - 3.5 * PER_UNIT
 """The segmenter knows the lung between two bronchi from a lumen."""
 _WIDEST_GAP = 11

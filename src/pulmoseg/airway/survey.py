@@ -9,7 +9,7 @@ import torch
 from scipy import ndimage
 
 from pulmoseg.airway.network import HU_RANGE, normalised
-from pulmoseg.airway.odds import EVEN, as_odds
+from pulmoseg.airway.odds import EVEN, PER_UNIT, as_odds
 from pulmoseg.airway.runner import Runner
 from pulmoseg.image.cubic import sample_grid
 from pulmoseg.image.volume import Box, Geometry, Volume
@@ -17,6 +17,8 @@ from pulmoseg.image.volume import Box, Geometry, Volume
 CELL = 4
 """Growth is followed on cubes of this many voxels, which is cheap and steps over small gaps."""
 OVERLAP = 8
+SOLID_HU = -250
+"""No airway passes through anything denser, whatever a network says: that is a plug, a tumour or a wall."""
 _REACH_MM, _MARGIN_MM = 450, 25
 _LARGE_PIECE_CELLS = 30
 
@@ -28,12 +30,18 @@ def resampled(ct: Volume, grid: Geometry) -> torch.Tensor:
     return sample_grid(ct.voxels, first, step, grid.shape, floor=HU_RANGE[0])
 
 
+def _odds(hu: torch.Tensor, runner: Runner) -> np.ndarray:
+    """For (n, z, y, x) tiles."""
+    odds = as_odds(runner(normalised(hu)[:, None])).numpy()
+    return np.minimum(odds, EVEN - PER_UNIT, out=odds, where=hu.numpy() >= SOLID_HU)
+
+
 def odds_on(ct: Volume, grid: Geometry, runner: Runner) -> np.ndarray:
     """The segmenter's odds on one small grid, which it is shown with some surroundings."""
     affine = grid.affine.copy()
     affine[:3, 3] = grid.to_lps([-OVERLAP // 2] * 3)
     hu = resampled(ct, Geometry((-(-max(grid.shape) // 8) * 8 + OVERLAP,) * 3, affine))
-    odds = as_odds(runner(normalised(hu)[None, None]))[0].numpy()
+    odds = _odds(hu[None], runner)[0]
     return odds[tuple(slice(OVERLAP // 2, OVERLAP // 2 + size) for size in grid.shape)]
 
 
@@ -77,7 +85,7 @@ class Survey:
 
     def _faded_odds(self, boxes: list[Box]) -> list[tuple[Box, np.ndarray]]:
         tiles = torch.stack([resampled(self.ct, self.odds.geometry.sliced(box)) for box in boxes])
-        odds = as_odds(self.runner(normalised(tiles)[:, None])).numpy()
+        odds = _odds(tiles, self.runner)
         return [(box, (one * self._fade(box) + 0.5).astype(np.uint8)) for box, one in zip(boxes, odds, strict=True)]
 
     def compute(self, cells: np.ndarray, tick: Callable[[int], None]) -> int:
