@@ -15,12 +15,12 @@ from pulmoseg.airway.runner import Runner
 from pulmoseg.airway.survey import SOLID_HU, odds_on, resampled
 from pulmoseg.image.volume import Geometry, Volume
 
-_RULED_OUT = EVEN - 3.5 * PER_UNIT
+_RULED_OUT = EVEN - 2 * PER_UNIT
 """The segmenter knows the lung between two bronchi from a lumen."""
 _WIDEST_GAP = 11
 _SIDE = 32
-_LEVELS = (0.7, 0.5)
-"""Any lower, and bridges slip through the walls between neighbouring bronchi."""
+_LIKELY = 0.7
+"""Much lower, and bridges slip through the walls between neighbouring bronchi."""
 _TRIES = 2
 _AIRWAY_SHARE = 0.3
 
@@ -82,7 +82,7 @@ def _bridge(pieces: Pieces, evidence: Evidence, at: np.ndarray, members: list[in
     # Asked afresh, since the gap may have lain at the edge of a tile.
     odds = odds_on(evidence.ct, grid, evidence.segmenter)
     free = asked & clear & ~tree & ~piece & (odds > _RULED_OUT)
-    for lumen in (*(p > level for level in _LEVELS), odds >= EVEN):
+    for lumen in (p > _LIKELY, odds >= EVEN):
         blobs = cc3d.connected_components(lumen & free)
         both = np.intersect1d(blobs[by_tree], blobs[by_piece])
         for blob in (blobs == number for number in both[both > 0]):
