@@ -29,6 +29,12 @@ def airways():
     return node
 
 
+def test_the_fine_search_is_off_until_it_is_ticked(panel):
+    assert not panel.logic.settings.fine
+    user.click(panel.ui.fineBox)
+    assert panel.logic.settings.fine
+
+
 def test_a_real_scan_gives_the_command_lines_labels_shows_them_and_survives_saving(
     panel, shared_data, tmp_path, bare_python
 ):
