@@ -20,7 +20,8 @@ OVERLAP = 8
 SOLID_HU = -250
 """No airway passes through anything denser, whatever a network says: that is a plug, a tumour or a wall."""
 _REACH_MM, _MARGIN_MM = 450, 25
-_LARGE_PIECE_CELLS = 30
+_LARGE_PIECE_CELLS = 12
+"""Loose pieces this large are followed too: one may be the edge of a subtree behind a blockage."""
 
 
 def resampled(ct: Volume, grid: Geometry) -> torch.Tensor:
