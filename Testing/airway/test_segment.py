@@ -13,6 +13,7 @@ from pulmoseg.airway.central import cut_at_glottis, fill_pockets
 from pulmoseg.airway.kernels import use_fast_kernels
 from pulmoseg.airway.metrics import evaluate, largest_piece
 from pulmoseg.airway.model_file import CONNECTOR, SEGMENTER, load_network
+from pulmoseg.airway.network import Design, Network
 from pulmoseg.airway.odds import EVEN
 from pulmoseg.airway.runner import Runner
 from pulmoseg.airway.survey import odds_on
@@ -64,11 +65,14 @@ def test_a_tumour_in_a_main_bronchus_is_not_crossed_and_the_lung_behind_is_kept(
     assert result.segments[-1].label == 4
 
 
-def test_nothing_solid_is_airway_whatever_the_network_says():
+@pytest.mark.parametrize("nnunet", [False, True])
+def test_nothing_solid_is_airway_whatever_a_network_of_any_depth_says(nnunet):
+    network = Network(Design(widths=(4, 4, 4, 4), encoder=(1, 1, 1, 1), decoder=(1, 1, 1), classes=1, nnunet=nnunet))
+    network.heads[0].bias.data.view(-1, 2)[:, 1] = 99
     hu = np.full((32, 32, 32), -900)
     hu[16:] = 30
     ct = Volume(hu, Geometry.axial(hu.shape, [0.7] * 3))
-    odds = odds_on(ct, ct.geometry, lambda tiles: torch.ones_like(tiles[:, 0]))
+    odds = odds_on(ct, ct.geometry, Runner(network, "cpu"))
     assert odds[:16].min() > EVEN > odds[16:].max()
 
 

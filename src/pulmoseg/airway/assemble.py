@@ -103,10 +103,8 @@ def assemble(
     subtrees = []
     for root in np.argsort(-sizes).tolist():
         if free[root] and (sizes[root] >= _SUBTREE_VOXELS or sure[root] >= _SUBTREE_SURE_VOXELS):
-            part, points = (
-                _part_of(p, pieces, gather(root), edge),
-                p.geometry.to_lps(pieces.index[pieces.number == root]),
-            )
+            part = _part_of(p, pieces, gather(root), edge)
+            points = p.geometry.to_lps(pieces.index[pieces.number == root])
             if _is_subtree(part.shape, share_in_lung(ct, points)):
                 # Bronchi run away from the centre of the tree, where the trachea and main bronchi weigh most.
                 inlet = (to_tree.query(points)[0] + np.linalg.norm(points - centre, axis=1)).argmin()

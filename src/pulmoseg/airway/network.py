@@ -37,9 +37,13 @@ class Design:
             raise ValueError("a network needs two widths or more, as many encoder counts, and one decoder count fewer")
         if self.stride not in (1, 2) or self.classes not in (1, 3) or not self.spacing_mm > 0:
             raise ValueError("a network's stride is 1 or 2, its classes 1 or 3, and its spacing_mm positive")
-        step = max(8, self.stride * 2 ** len(self.decoder))
-        if self.tile < 16 or self.tile % step:
-            raise ValueError(f"this network's tile must be at least 16, and a multiple of {step}")
+        if self.tile < 16 or self.tile % self.step:
+            raise ValueError(f"this network's tile must be at least 16, and a multiple of {self.step}")
+
+    @property
+    def step(self) -> int:
+        """What the sides of an input must be multiples of."""
+        return max(8, self.stride * 2 ** len(self.decoder))
 
 
 def normalised(hu: Tensor) -> Tensor:

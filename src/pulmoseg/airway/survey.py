@@ -1,5 +1,6 @@
 """The network's answer over a scan, computed only in the tiles that the growing tree reaches."""
 
+import math
 from collections.abc import Callable
 from itertools import chain
 
@@ -39,11 +40,14 @@ def _odds(hu: torch.Tensor, runner: Runner) -> np.ndarray:
 
 def odds_on(ct: Volume, grid: Geometry, runner: Runner) -> np.ndarray:
     """The segmenter's odds on one small grid, which it is shown with some surroundings."""
-    affine = grid.affine.copy()
-    affine[:3, 3] = grid.to_lps([-OVERLAP // 2] * 3)
-    hu = resampled(ct, Geometry((-(-max(grid.shape) // 8) * 8 + OVERLAP,) * 3, affine))
-    odds = _odds(hu[None], runner)[0]
-    return odds[tuple(slice(OVERLAP // 2, OVERLAP // 2 + size) for size in grid.shape)]
+    design = runner.design
+    # Instance norm needs the view that it was trained with.
+    least = max(max(grid.shape) + OVERLAP, design.tile * design.nnunet)
+    side = math.ceil(least / design.step) * design.step
+    margins, affine = (side - np.array(grid.shape)) // 2, grid.affine.copy()
+    affine[:3, 3] = grid.to_lps(-margins)
+    odds = _odds(resampled(ct, Geometry((side,) * 3, affine))[None], runner)[0]
+    return odds[tuple(map(slice, margins, margins + grid.shape))]
 
 
 def grid_around(ct: Volume, points_lps_mm: np.ndarray, spacing_mm: float) -> Geometry:
