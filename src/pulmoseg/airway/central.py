@@ -3,7 +3,7 @@
 import cc3d
 import numpy as np
 
-from pulmoseg.image.volume import Volume, bounding_box
+from pulmoseg.image.volume import Box, Geometry, Volume, bounding_box
 
 _AIR_HU = -750
 _MARGIN_MM = 20
@@ -11,14 +11,19 @@ _GLOTTIS_MM = (130, 200)
 """How far above the lower end of the main bronchi the vocal cords can lie."""
 
 
+def with_room(box: Box, grid: Geometry, margin_mm: float) -> Box:
+    """With a margin, and up to the top of the upright scan, where the trachea may go on."""
+    margins = np.ceil(margin_mm / grid.spacing_mm).astype(int)
+    z, y, x = (slice(max(part.start - m, 0), part.stop + m) for part, m in zip(box, margins, strict=True))
+    return slice(z.start, None), y, x
+
+
 def fill_pockets(labels: Volume, hu: np.ndarray) -> None:
     """Air that is open to class 1 and walled in on all other sides is lumen. A dent would look like a narrowing."""
     central = bounding_box(labels.voxels == 1)
     if central is None:
         return
-    margins = np.ceil(_MARGIN_MM / labels.geometry.spacing_mm).astype(int)
-    box = tuple(slice(max(part.start - m, 0), part.stop + m) for part, m in zip(central, margins, strict=True))
-    box = (slice(box[0].start, None), *box[1:])  # the trachea may go on to the top of the scan
+    box = with_room(central, labels.geometry, _MARGIN_MM)
     label = labels.voxels[box]
     air = cc3d.connected_components((hu[box] < _AIR_HU) & (label == 0), connectivity=6)
     pocket = np.zeros(air.max() + 1, bool)

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from pulmoseg.airway.assemble import Part, Subtree, assemble
-from pulmoseg.airway.central import cut_at_glottis, fill_pockets
+from pulmoseg.airway.central import cut_at_glottis, fill_pockets, with_room
 from pulmoseg.airway.model_file import CONNECTOR, SEGMENTER, load_network
 from pulmoseg.airway.overview import unpadded
 from pulmoseg.airway.result import BLOCKED, SEGMENTS, AirwayResult
@@ -18,9 +18,10 @@ from pulmoseg.airway.tree.build import build_tree
 from pulmoseg.airway.tree.classes import classes_of
 from pulmoseg.airway.tree.lumen import Lumen
 from pulmoseg.errors import PulmoSegError
-from pulmoseg.image.volume import Box, Geometry, Volume
+from pulmoseg.image.volume import Geometry, Volume
 from pulmoseg.progress import Progress
 
+_ROOM_MM = 25
 _FINE_ZOOM, _FINE_SURER = 1.27, 2.0
 """About the most that training enlarges a patient. Noise is enlarged too, so twigs must be surer."""
 _THICKEST_FOR_FINE_MM = 1.4
@@ -82,7 +83,8 @@ def segment_volume(ct: Volume, settings: AirwaySettings, progress: Progress) -> 
     progress(0.92, "Labelling branches")
     labels = Volume(np.zeros(ct.voxels.shape, np.uint8), ct.geometry)
     # All the rest happens around the airways, however long the scan.
-    near = _box_around(upright.geometry, odds.geometry)
+    corners = upright.geometry.to_index(odds.geometry.to_lps([(0, 0, 0), odds.geometry.shape])).astype(int)
+    near = with_room(tuple(map(slice, *corners)), upright.geometry, _ROOM_MM)
     canvas = labels.upright().voxels[scanned][near]
     labelled = _paint(upright[near], canvas, tree, subtrees)
     present = np.unique(canvas[canvas > 0])
@@ -94,11 +96,3 @@ def segment_volume(ct: Volume, settings: AirwaySettings, progress: Progress) -> 
         (*segmenter.notes, *([_TOO_THICK] if fine != settings.fine else []), *notes),
         _filled(labels, tree.bridges_lps_mm),
     )
-
-
-def _box_around(grid: Geometry, inner: Geometry) -> Box:
-    """With a margin, and up to the top of the scan, where the trachea may go on."""
-    first, last = grid.to_index(inner.to_lps([(0, 0, 0), inner.shape]))
-    margin = 25 / grid.spacing_mm
-    low, high = (first - margin).clip(0).astype(int), (last + margin).astype(int)
-    return slice(low[0], None), slice(low[1], high[1]), slice(low[2], high[2])

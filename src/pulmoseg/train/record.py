@@ -35,6 +35,8 @@ def begin_record(folder: Path, inputs: dict[str, Any]) -> None:
 def end_record(folder: Path, inputs: dict[str, Any], losses: list[float], device: torch.device, seconds: float) -> None:
     from matplotlib.figure import Figure
 
+    from pulmoseg.report.figures import save_figure
+
     versions = {"pulmoseg": __version__, "python": platform.python_version()}
     versions |= {module.__name__: module.__version__ for module in (torch, np, scipy)}
     cpu = f"{platform.machine()}, {torch.get_num_threads()} threads"
@@ -48,5 +50,4 @@ def end_record(folder: Path, inputs: dict[str, Any], losses: list[float], device
     axes.plot(losses, color="0.8", linewidth=0.5)
     axes.plot(np.arange(window - 1, len(losses)), np.convolve(losses, np.ones(window) / window, "valid"))
     axes.set(title=folder.name, xlabel="Step", ylabel="Loss")
-    with whole_file(folder / "loss.png") as temporary:
-        figure.savefig(temporary)
+    save_figure(figure, folder / "loss.png")

@@ -7,18 +7,17 @@ from pulmoseg.airway.tree.branches import Tree
 from pulmoseg.airway.tree.build import build_tree
 from pulmoseg.airway.tree.lumen import Lumen
 from pulmoseg.airway.tree.naming import name_branches
-from pulmoseg.airway.tree.skeleton import Skeletoniser, wavefront_skeleton
 from pulmoseg.image.volume import Volume
 
 _WIDE_PIECE_MM = 2.0
 
 
-def classify(mask: Volume, *, skeletonise: Skeletoniser = wavefront_skeleton) -> Volume:
+def classify(mask: Volume) -> Volume:
     """Label all that is not zero: 1 trachea and main bronchi, 2 up to segmental, 3 beyond. The shape stays as it is."""
     if not mask.voxels.any():
         return Volume(np.zeros(mask.voxels.shape, np.uint8), mask.geometry)
     lumen = Lumen.of(mask)
-    return lumen.painted(classes_of(lumen, build_tree(lumen, skeletonise)), mask.geometry)
+    return lumen.painted(classes_of(lumen, build_tree(lumen)), mask.geometry)
 
 
 def classes_of(lumen: Lumen, tree: Tree) -> np.ndarray:
